@@ -6,7 +6,7 @@ from pathlib import Path
 from setuptools import Extension, find_packages, setup
 
 HERE = Path(__file__).parent
-SCANNER = "parallel_fs_dataset/backends/scanner"
+SCANNER = "parallel_fs_dataset/scanner"
 
 
 def read(path: str) -> str:
@@ -15,7 +15,7 @@ def read(path: str) -> str:
 
 # Optional: where it does not compile, the package uses the scanner's Python twin.
 scanner = Extension(
-    "parallel_fs_dataset.backends.scanner._native",
+    "parallel_fs_dataset.scanner._native",
     sources=sorted(glob(SCANNER + "/*.c")),
     depends=glob(SCANNER + "/*.h"),
     extra_compile_args=["-std=gnu11", "-O2", "-fvisibility=hidden"],

@@ -105,10 +105,10 @@ def command(tree: Synthetic, flag: str) -> Seconds:
 
 
 def as_a_rank(tree: Synthetic, nodes: int) -> Seconds:
-    from parallel_fs_dataset.listing.distributed import together
+    from parallel_fs_dataset.listing.distributed import run
 
     seconds: Seconds = {}
-    copy_table = together.copy_table
+    copy_table = run.copy_table
 
     def timed_copy(*arguments: Any) -> Any:
         with timed(seconds, "copying to the other node"):
@@ -116,7 +116,7 @@ def as_a_rank(tree: Synthetic, nodes: int) -> Seconds:
 
     busy = time.process_time()
     node = mock.patch("socket.gethostname", lambda: f"node{int(os.environ['RANK']) % nodes}")
-    with node, mock.patch.object(together, "copy_table", timed_copy), timed(seconds, "index"):
+    with node, mock.patch.object(run, "copy_table", timed_copy), timed(seconds, "index"):
         index = pfs.list_files(tree, distributed=True, walkers=1, progress=False)
     seconds["rank 0's CPU, without its walker"] = time.process_time() - busy
     check(index, tree, range(len(tree)))

@@ -14,10 +14,10 @@ from .listing import list_files
 from .pool import ListingStalledError, WorkerDiedError
 
 if TYPE_CHECKING:
-    from .datasets.folder import DatasetFolder, ImageFolder
+    from .datasets.compat.torchvision import DatasetFolder, ImageFolder
     from .datasets.iterable import IterableDataset
     from .datasets.map_style import Dataset
-    from .index.pairing import align
+    from .index.align import align
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,10 +36,10 @@ __all__ = [
 # These import torch or numpy, which take longer than most listings.
 _IMPORTED_ON_USE = {
     "Dataset": ".datasets.map_style",
-    "DatasetFolder": ".datasets.folder",
-    "ImageFolder": ".datasets.folder",
+    "DatasetFolder": ".datasets.compat.torchvision",
+    "ImageFolder": ".datasets.compat.torchvision",
     "IterableDataset": ".datasets.iterable",
-    "align": ".index.pairing",
+    "align": ".index.align",
 }
 
 

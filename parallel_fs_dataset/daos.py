@@ -1,5 +1,5 @@
 """Drop-ins for ``pydaos.torch.Dataset`` and ``pydaos.torch.IterableDataset``."""
 
-from .datasets.daos import Dataset, IterableDataset
+from .datasets.compat.pydaos import Dataset, IterableDataset
 
 __all__ = ["Dataset", "IterableDataset"]

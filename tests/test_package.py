@@ -57,7 +57,7 @@ def test_only_datasets_and_one_adapter_import_torch():
     }
 
     assert {path for path in importers if not path.startswith("datasets/")} == {
-        "listing/torch_ranks.py"
+        "listing/distributed/transports/gloo.py"
     }
 
 

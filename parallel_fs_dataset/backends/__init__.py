@@ -5,7 +5,7 @@ import re
 from typing import Any, Mapping, Optional, Union
 
 from .base import Backend
-from .posix import PosixBackend
+from .posix.storage import PosixBackend
 
 Root = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 

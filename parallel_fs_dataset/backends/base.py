@@ -23,8 +23,8 @@ from typing import (
     Union,
 )
 
-from .._heartbeat import Heartbeat
-from .._shared import Bytes
+from ..system.heartbeat import Heartbeat
+from ..system.shared_memory import Bytes
 
 
 class Run(NamedTuple):

@@ -6,14 +6,14 @@ starts and forked walkers need not each import it.
 
 from typing import Any, Mapping
 
+from .archives.storage import ARCHIVE_READERS, ArchiveBackend
 from .base import Backend
-from .fsspec.address import Address, parse_url
-from .fsspec.archives import ARCHIVE_READERS, ArchiveBackend
 from .fsspec.caching import CachingBackend
 from .fsspec.generic import FsspecBackend
 from .fsspec.http import HttpBackend
 from .fsspec.servers import FtpBackend, SftpBackend
-from .posix import PosixBackend
+from .posix.storage import PosixBackend
+from .remote.address import Address, parse_url
 
 _SPECIALISTS = {
     "fsspec.implementations.ftp.FTPFileSystem": FtpBackend,
@@ -37,7 +37,7 @@ def _backend_at(address: Address) -> Backend:
         if first.is_cache:
             return CachingBackend(address, _backend_at(address.inner))
     elif first.driver_name == "s3fs.core.S3FileSystem":
-        from .s3.backend import S3Backend  # it needs botocore
+        from .object_store.s3 import S3Backend  # it needs botocore
 
         return S3Backend(address)
     return _SPECIALISTS.get(first.driver_name, FsspecBackend)(address)

@@ -6,9 +6,9 @@ A writer is picklable settings, as a back end is, and connects once in each proc
 import os
 from typing import TYPE_CHECKING, Any, Mapping, Optional
 
+from ..packed import encode_path
 from . import Root, backend_for
-from .names import encode_path
-from .posix import PosixBackend
+from .posix.storage import PosixBackend
 
 if TYPE_CHECKING:
     from .fsspec.generic import FsspecBackend

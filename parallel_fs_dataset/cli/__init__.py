@@ -17,9 +17,9 @@ import re
 import sys
 from typing import List, Optional, Sequence
 
-from .. import __version__
-from ..backends import scanner
-from . import exits, messages
+from .. import __version__, scanner
+from . import exits
+from .output import messages
 from .parser import Parser
 
 # Once that command has been imported, ``list`` in this module is no longer the builtin.
@@ -56,7 +56,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     verbose = False
     try:
         name, *words = _from_command_on(sys.argv[1:] if argv is None else [*argv])
-        command = importlib.import_module(f".{name}", __name__)
+        command = importlib.import_module(f".commands.{name}", __name__)
         parser = Parser(f"pfsd {name}", command.HELP)
         command.add_arguments(parser)
         parser.add_argument(

@@ -10,7 +10,7 @@ from ..backends import backend_for
 from ..backends.base import Backend
 from ..listing.options import Options, parse_options
 from .exits import UsageError
-from .messages import in_flags
+from .output.messages import in_flags
 from .parser import count_from, seconds
 
 _PREFIX = "option:"  # of the attributes that are listing options

@@ -10,7 +10,7 @@ from typing import Any, Callable, List, NoReturn, Optional
 
 from ..backends import is_url
 from .exits import UsageError
-from .output import show
+from .output.destination import show
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:

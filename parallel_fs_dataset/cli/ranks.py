@@ -17,7 +17,7 @@ class Rank(NamedTuple):
         """Return each rank's value. All must call."""
         if self.of == 1:
             return [value]
-        from ..listing.torch_ranks import from_all_ranks
+        from ..listing.distributed.transports.gloo import from_all_ranks
 
         return from_all_ranks(value)
 
@@ -47,7 +47,7 @@ def joined(options: Options) -> Iterator[Rank]:
     if not options.distributed:
         yield Rank()
         return
-    from ..listing.torch_ranks import launched_ranks
+    from ..listing.distributed.transports.gloo import launched_ranks
 
     with launched_ranks() as (number, of):
         yield Rank(number, of)

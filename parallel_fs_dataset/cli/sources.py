@@ -9,15 +9,15 @@ import itertools
 from array import array
 from typing import Callable
 
-from .._warnings import warn
 from ..backends.base import Backend, Run
-from ..backends.names import DIRECTORY, FILE, pack
 from ..index import FileIndex
 from ..index.stats import LeftOut
-from ..listing.api import list_with
 from ..listing.filters import Filters, table_for
 from ..listing.options import Options, Selection
-from .rows import stretches
+from ..listing.run import list_with
+from ..packed import DIRECTORY, FILE, pack
+from ..system.user_warnings import warn
+from .output.rows import stretches
 
 
 def read_source(
@@ -28,7 +28,7 @@ def read_source(
     except NotADirectoryError as error:
         if error.filename != backend.root:
             raise
-    from ..index.loading import is_index_file
+    from ..index.file_format.loading import is_index_file
 
     if not is_index_file(backend.root):
         cause = "neither a folder nor a saved index; give the folder that holds the files"

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, Dict, Iterator, Mapping, Optional, Tuple
 
 import numpy as np
 
-from .._shared import freeze, view_of
-from ..backends.names import encode_path, numbers_in, unpack
 from ..index import FileIndex
 from ..index.selecting import numbers_at, rows_at
 from ..index.table import Table
+from ..packed import encode_path, numbers_in, unpack
+from ..system.shared_memory import freeze, view_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -22,7 +22,7 @@ import weakref
 from multiprocessing import context, reduction
 from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Set, Tuple
 
-from .._shared import nameless_file, write_at
+from ..system.shared_memory import nameless_file, write_at
 from .order import Pass
 from .pytorch import torch
 

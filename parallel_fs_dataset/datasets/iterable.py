@@ -7,8 +7,8 @@ import numbers
 import operator
 from typing import TYPE_CHECKING, Any, Dict, Iterator, Mapping, Optional, Tuple
 
-from .._warnings import warn
 from ..listing.options import _flag, _one_of
+from ..system.user_warnings import warn
 from . import ranks
 from .epochs import Epochs
 from .order import Order, Pass, Seat

@@ -5,7 +5,7 @@ import sys
 from types import FrameType
 from typing import Any, Optional
 
-from .._warnings import warn
+from ..system.user_warnings import warn
 from .order import Seat
 from .pytorch import torch
 

@@ -19,8 +19,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
 from typing import Any, Deque, Generator, Iterable, Iterator, List, Optional, Tuple, Union, overload
 
-from ..backends.names import numbers_in
 from ..index import FileIndex
+from ..packed import numbers_in
 
 Contents = Union[bytes, Exception]
 

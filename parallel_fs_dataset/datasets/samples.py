@@ -18,13 +18,13 @@ from typing import (
     Union,
 )
 
-from .._shared import map_in
-from .._warnings import warn
 from ..backends import Root
 from ..index import FileIndex
-from ..listing.api import list_with
 from ..listing.errors import nothing_found
 from ..listing.options import _CHECKS, _one_of, parse_options
+from ..listing.run import list_with
+from ..system.shared_memory import map_in
+from ..system.user_warnings import warn
 from .classes import FolderClasses, checked_classes
 from .failures import naming, with_note
 from .reading import BYTES_AHEAD, Contents, Reader

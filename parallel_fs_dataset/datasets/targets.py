@@ -11,8 +11,8 @@ from typing import Any, Mapping, Sequence
 
 import numpy as np
 
-from .._shared import freeze, map_in, view_of
-from ..backends.names import numbers_in
+from ..packed import numbers_in
+from ..system.shared_memory import freeze, map_in, view_of
 
 _SCALARS = frozenset([int, float, bool, str, bytes, type(None)])
 

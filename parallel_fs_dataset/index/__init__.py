@@ -1,6 +1,6 @@
 """The packed, sorted list of files, and the ways to make, store and search one."""
 
 from .errors import IndexFormatError
-from .file_index import FileIndex
+from .view import FileIndex
 
 __all__ = ["FileIndex", "IndexFormatError"]

@@ -8,8 +8,8 @@ import operator
 from array import array
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Sequence, Union, overload
 
-from .._shared import Frozen, freeze, view_of
-from ..backends.names import numbers_in
+from ..packed import numbers_in
+from ..system.shared_memory import Frozen, freeze, view_of
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

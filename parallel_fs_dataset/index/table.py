@@ -16,9 +16,9 @@ Marking every 16th name costs half a byte a file, where an offset for each would
 import bisect
 from typing import Any, Dict, Iterator, Optional, Tuple
 
-from .._shared import Frozen, view_of
-from ..backends import scanner
-from ..backends.names import Files, numbers_in
+from .. import scanner
+from ..packed import Files, numbers_in
+from ..system.shared_memory import Frozen, view_of
 
 MARK_EVERY = 16
 _CHUNK_FILES = 1 << 12  # so that a chunk stays in the CPU's cache

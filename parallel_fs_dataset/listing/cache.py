@@ -13,15 +13,15 @@ import os
 import time
 from typing import Callable, Optional, TypeVar
 
-from .._heartbeat import Heartbeat
-from .._warnings import warn
 from ..backends.base import Backend, Run
-from ..backends.names import FILE, encode_path
 from ..index import FileIndex, IndexFormatError
-from ..index.loading import NotAnIndexError, Saved, is_index_file
-from ..index.saving import save
-from ..index.stored import frame
+from ..index.file_format import frame
+from ..index.file_format.loading import NotAnIndexError, Saved, is_index_file
+from ..index.file_format.saving import save
+from ..packed import FILE, encode_path
 from ..pool import Job, ListingStalledError, start_workers
+from ..system.heartbeat import Heartbeat
+from ..system.user_warnings import warn
 from .filters import Filters
 from .options import Options, Selection
 from .progress import Progress

@@ -5,9 +5,9 @@ import itertools
 import re
 from typing import Iterator, List
 
-from ..backends import scanner
+from .. import scanner
 from ..backends.base import NameRules, Run
-from ..backends.names import (
+from ..packed import (
     BROKEN_LINK,
     DIRECTORY,
     FAILED,

@@ -9,14 +9,14 @@ import contextlib
 import time
 from typing import List, NamedTuple, Optional, Tuple
 
-from .._heartbeat import Heartbeat
 from ..backends.base import Backend, Earlier, Probe, Run
-from ..backends.names import FILE
-from ..backends.stamps import SECOND, now
-from ..index.records import NO_STAMP, Stamp, record_at
-from ..index.reusing import children_of, number_of
+from ..backends.posix.stamps import SECOND, now
+from ..index.build.reusing import children_of, number_of
+from ..index.directory_stamps import NO_STAMP, Stamp, record_at
 from ..index.stats import LeftOut
 from ..index.table import Table
+from ..packed import FILE
+from ..system.heartbeat import Heartbeat
 from .options import Selection
 
 _LONGEST_WAIT = 50_000_000  # nanoseconds, for a stamp to become old enough

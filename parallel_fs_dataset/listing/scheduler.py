@@ -3,12 +3,12 @@
 import functools
 from typing import Any, List, Optional
 
-from .._limits import explaining_limits
-from ..index.spool import size_of
+from ..errors import explaining_limits
+from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
+from .messages import Report, Task, Work
 from .options import Options
 from .walker import Plan, Walker
-from .work import Report, Task, Work
 
 _WAIT_SECONDS = 0.05
 _SLICE_SECONDS = 0.02

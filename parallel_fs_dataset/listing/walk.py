@@ -3,22 +3,22 @@
 import contextlib
 from typing import Callable, Iterator, Optional
 
-from .._limits import explaining_limits
 from ..backends.base import Backend
+from ..errors import explaining_limits
 from ..index import FileIndex
-from ..index.block import Block
-from ..index.building import build_table
-from ..index.reusing import blocks_of, landmarks_of
-from ..index.spool import Spool
+from ..index.build.block import Block
+from ..index.build.reusing import blocks_of, landmarks_of
+from ..index.build.spool import Spool
+from ..index.build.writing import build_table
 from ..index.table import Table
+from .messages import WHOLE_TREE
 from .options import Options
 from .progress import Progress
 from .refresh import is_reusable
-from .resources import walkers_and_threads
 from .scheduler import Scheduler
-from .tally import Tally
+from .totals import Tally
 from .walker import Plan
-from .work import WHOLE_TREE
+from .worker_counts import walkers_and_threads
 
 
 def plan_for(backend: Backend, options: Options, walkers: int, previous: Optional[Table]) -> Plan:

@@ -9,23 +9,23 @@ import logging
 import time
 from typing import Any, Iterable, NamedTuple, Optional, Tuple
 
-from .._heartbeat import Heartbeat
 from ..backends.base import Backend, Request, Run
-from ..backends.names import Files, directory_key, numbers_in, pack
-from ..index.block import Block, BlockMaker
-from ..index.records import NO_STAMP, READ_AGAIN, RECORD, Record, Stamp, record_at
-from ..index.reusing import Span
+from ..index.build.block import Block, BlockMaker
+from ..index.build.reusing import Span
+from ..index.directory_stamps import NO_STAMP, READ_AGAIN, RECORD, Record, Stamp, record_at
 from ..index.stats import LeftOut
 from ..index.table import Table
+from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
+from ..system.heartbeat import Heartbeat
+from .directory_scan import Visit
 from .errors import TRANSIENT, explain
 from .filters import Filters
-from .loops import Loops
+from .io_wait import mostly_waited, thread_usage
+from .messages import Report, Skip, Task, Work
 from .options import Selection
 from .refresh import Refresher, Unchanged
-from .visit import Visit
-from .waiting import mostly_waited, thread_usage
-from .work import Report, Skip, Task, Work
+from .symlink_loops import Loops
 
 logger = logging.getLogger("parallel_fs_dataset")
 

@@ -15,11 +15,11 @@ that is killed, stuck, stopped, or deaf to SIGTERM. Here each of those ends the 
 
 from typing import Optional
 
-from .._warnings import warn
+from ..system.user_warnings import warn
 from .cpython import NoSemaphoresError
 from .errors import ListingStalledError, WorkerDiedError
 from .interface import Job, Workers
-from .outcome import Failure
+from .results import Failure
 from .supervisor import Supervisor
 from .threads import Threads
 

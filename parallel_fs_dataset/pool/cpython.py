@@ -24,7 +24,7 @@ import warnings
 from multiprocessing.connection import Connection
 from typing import Any, Callable, Iterator, List, Tuple
 
-from . import attachments
+from . import large_pickle
 
 BROKEN_PLUMBING = 70  # a worker's exit code
 
@@ -60,7 +60,7 @@ class _Queue:
         return pickle.loads(data)
 
     def put(self, item: Any) -> None:
-        pickled, attached = attachments.dump(item)
+        pickled, attached = large_pickle.dump(item)
         if os.getpid() == self._parent:
             self._writer.send_bytes(pickled)
             return
@@ -77,7 +77,7 @@ class _Queue:
 
     def get_result(self) -> Any:
         try:
-            return attachments.load(self._reader.recv_bytes(), self._read_attachment)
+            return large_pickle.load(self._reader.recv_bytes(), self._read_attachment)
         except Exception as error:
             raise EOFError from error  # Pool's thread then ends in silence, and that is noticed
 

@@ -8,10 +8,10 @@ import contextlib
 import time
 from typing import List, Optional
 
-from .._heartbeat import Reading
-from .child import DUMP_SIGNAL
+from ..system.heartbeat import Reading
 from .process import WorkerProcess
 from .watchdog import Stall
+from .worker_main import DUMP_SIGNAL
 
 _STEP_SECONDS = 0.25
 _STATES = {

@@ -2,7 +2,7 @@
 
 from typing import Any, Callable, NamedTuple, Optional
 
-from .._heartbeat import Heartbeat
+from ..system.heartbeat import Heartbeat
 
 TICK = 0.05  # seconds between checks for a death or a stall
 

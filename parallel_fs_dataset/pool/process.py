@@ -10,9 +10,9 @@ import time
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable, List, Optional
 
-from .._heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
-from .._shared import SharedBytes, nameless_file
-from . import child, cpython, relay
+from ..system.heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
+from ..system.shared_memory import SharedBytes, nameless_file
+from . import cpython, log_forwarding, worker_main
 from .errors import WorkerDiedError
 
 logger = logging.getLogger("parallel_fs_dataset")
@@ -57,23 +57,23 @@ class WorkerProcess:
         self._output = links.enter_context(Connection(nameless_file()))
         lifeline, self._lifeline = context.Pipe(duplex=False)
         lent.enter_context(lifeline)
-        child.lifelines.add(links.enter_context(self._lifeline))
-        links.callback(child.lifelines.discard, self._lifeline)
+        worker_main.lifelines.add(links.enter_context(self._lifeline))
+        links.callback(worker_main.lifelines.discard, self._lifeline)
         control, self._control = context.Pipe(duplex=True)
         lent.enter_context(control)
         links.enter_context(self._control)
         ignored = handled_signals()
-        station = child.Station(
+        station = worker_main.Station(
             os.getpid(),
             lifeline,
             control,
             self._board,
             self._output,
             ignored,
-            relay.logging_levels(),
+            log_forwarding.logging_levels(),
         )
         self._process = context.Process(
-            target=child.main, args=(station, loop), name="pfsd-walker", daemon=True
+            target=worker_main.main, args=(station, loop), name="pfsd-walker", daemon=True
         )
         # The worker inherits this, and so runs no handler of the parent's while it starts. Pool's
         # threads inherit it too, which spares a program that does not ignore SIGPIPE.
@@ -96,7 +96,7 @@ class WorkerProcess:
 
     def answers(self, timeout: float) -> bool:
         """Tell whether the worker can still run Python."""
-        self._order(child.PING)
+        self._order(worker_main.PING)
         return bool(self._control.poll(timeout))
 
     def output(self) -> str:

@@ -13,13 +13,13 @@ import threading
 import time
 from typing import Any, Iterator, List, Optional
 
-from . import child, cpython
+from . import cpython, worker_main
 from .diagnosis import diagnose
 from .errors import ListingStalledError, WorkerDiedError
 from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
-from .outcome import unseal
 from .process import GUARD_HINT, WorkerProcess
+from .results import unseal
 from .watchdog import START_UP_SECONDS, Watchdog
 
 _KILL_SECONDS = 2  # after which a killed worker is abandoned
@@ -99,17 +99,17 @@ class Supervisor(Workers):
 
     def _supervise(self, teardown: contextlib.ExitStack) -> None:
         teardown.callback(cpython.before_children_are_joined(self.close))
-        parcel = child.Parcel(self._job.make_handler)
+        parcel = worker_main.Parcel(self._job.make_handler)
         teardown.callback(parcel.close)
         plumbing = cpython.Plumbing(self._context, self._launch)
         teardown.callback(plumbing.close)
         teardown.callback(self._reap_workers)
         cpython.start_helper_processes(self._context.get_start_method())
-        pool = cpython.Pool(self._processes, child.initialize, (parcel,), plumbing)
+        pool = cpython.Pool(self._processes, worker_main.initialize, (parcel,), plumbing)
         teardown.callback(pool.dismantle, 1)
         teardown.callback(self._tasks.put, None)
         teardown.callback(self._kill_workers)
-        results = pool.imap_unordered(child.do_task, self._feed())
+        results = pool.imap_unordered(worker_main.do_task, self._feed())
         self._outcomes.put(_STARTED)
         watchdog = Watchdog(self._job, forked=self._context.get_start_method() == "fork")
         while not self._closing:

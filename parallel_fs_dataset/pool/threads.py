@@ -12,13 +12,13 @@ import time
 import traceback
 from typing import Any, List
 
-from .._heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
-from .child import signed_heartbeat
+from ..system.heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
 from .diagnosis import kernel_view
 from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
-from .outcome import Failure, attempt, unwrap
+from .results import Failure, attempt, unwrap
 from .watchdog import Watchdog
+from .worker_main import signed_heartbeat
 
 _CLOSE_SECONDS = 1
 

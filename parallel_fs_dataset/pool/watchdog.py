@@ -10,7 +10,7 @@ import logging
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from .._heartbeat import Reading
+from ..system.heartbeat import Reading
 from .errors import ListingStalledError
 from .interface import TICK, Job
 

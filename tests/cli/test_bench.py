@@ -7,7 +7,7 @@ import re
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.cli.measuring import upstream
+from parallel_fs_dataset.cli.bench import pydaos_baseline
 from tests.cli.command import error_of, lines_of, output_of
 from tests.support.leaks import is_running, wait_until
 from tests.support.programs import PROJECT
@@ -119,8 +119,8 @@ class TestUpstream:
         wait_until(lambda: not is_running(child), 10)
 
     def measure(self, container, patience=None):
-        request = upstream.Request(f"daos://pool/{container}/a/b", None, 32, 0.1)
-        return list(upstream.measure(request, patience))
+        request = pydaos_baseline.Request(f"daos://pool/{container}/a/b", None, 32, 0.1)
+        return list(pydaos_baseline.measure(request, patience))
 
     def test_its_listing_is_timed(self):
         [(section, row)] = self.measure("works")
@@ -136,5 +136,5 @@ class TestUpstream:
         ],
     )
     def test_its_failure_is_a_reason(self, container, patience, said):
-        with pytest.raises(upstream.NoResultError, match=said):
+        with pytest.raises(pydaos_baseline.NoResultError, match=said):
             self.measure(container, patience)

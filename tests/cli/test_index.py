@@ -120,7 +120,7 @@ def test_ranks_share_an_index_and_a_bench(root, file, tmp_path):
     source = """
         import sys
         from parallel_fs_dataset.cli import main
-        from parallel_fs_dataset.listing.torch_ranks import launched_ranks
+        from parallel_fs_dataset.listing.distributed.transports.gloo import launched_ranks
 
         root, file = sys.argv[1:]
         with launched_ranks():

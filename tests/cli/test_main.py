@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.cli.messages import in_flags
+from parallel_fs_dataset.cli.output.messages import in_flags
 from tests.cli.command import error_of, output_of, pfsd, started
 from tests.support.programs import PROJECT
 from tests.support.trees import Link

@@ -1,4 +1,4 @@
-"""Formats, ``-o`` and saved indexes as sources. tests/index/manifest/test_exports.py has more."""
+"""Formats, ``-o`` and saved indexes as sources. tests/manifest/test_exports.py has more."""
 
 import csv
 import io

@@ -10,7 +10,7 @@ import pytest
 pytest.importorskip("torch")
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixBackend
 from parallel_fs_dataset.datasets import reading, samples
 from tests.support.leaks import wait_until
 

@@ -17,11 +17,11 @@ import sys
 import tempfile
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset._heartbeat import Heartbeat
 from parallel_fs_dataset.backends.base import NameRules, Request
-from parallel_fs_dataset.index.reusing import blocks_of, landmarks_of
+from parallel_fs_dataset.index.build.reusing import blocks_of, landmarks_of
 from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
+from parallel_fs_dataset.system.heartbeat import Heartbeat
 from tests.support.saved import assert_same, resealed, varied_index
 from tests.support.trees import Link, write_tree
 

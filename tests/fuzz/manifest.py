@@ -13,7 +13,7 @@ import os
 import warnings
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.index.manifest import parquet  # noqa: F401 (to be instrumented)
+from parallel_fs_dataset.manifest import parquet  # noqa: F401 (to be instrumented)
 from tests.support.trees import write_tree
 
 from .running import fuzz

@@ -9,7 +9,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.base import Backend, Probe, Run
-from parallel_fs_dataset.backends.names import pack
+from parallel_fs_dataset.packed import pack
 from tests.support import programs
 from tests.support.saved import assert_same, resealed, varied_index
 

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset._shared import SharedBytes, nameless_file, write_at
-from parallel_fs_dataset.backends.names import numbers_in, pack_numbers
 from parallel_fs_dataset.index.table import MARK_EVERY, Table
+from parallel_fs_dataset.packed import numbers_in, pack_numbers
+from parallel_fs_dataset.system.shared_memory import SharedBytes, nameless_file, write_at
 from tests.tools.synthetic import Synthetic
 
 HOLE = 1 << 32  # files in the root, with names of no length, that nothing here reads

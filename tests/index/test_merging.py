@@ -3,9 +3,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from parallel_fs_dataset.backends.names import Files, numbers_in, pack, pack_numbers
-from parallel_fs_dataset.index.block import BlockMaker
-from parallel_fs_dataset.index.building import build_table
+from parallel_fs_dataset.index.build.block import BlockMaker
+from parallel_fs_dataset.index.build.writing import build_table
+from parallel_fs_dataset.packed import Files, numbers_in, pack, pack_numbers
 
 directories = st.lists(st.sampled_from([b"a", b"a-", b"b", b""]), max_size=2).map(tuple)
 names = st.sampled_from([b"0", b"1", b"2", b"3", b"x" * 600, b"x" * 600 + b"y", b"\xff"])

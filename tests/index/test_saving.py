@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.index import loading
+from parallel_fs_dataset.index.file_format import loading
 from tests.support import programs
 from tests.support.saved import assert_same, large_index, varied_index
 from tests.support.trees import Link

@@ -13,7 +13,7 @@ import warnings
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixBackend
 from tests.support.saved import assert_same, resealed
 from tests.support.trees import Link, write_tree
 
@@ -318,7 +318,7 @@ def test_sigkill_at_any_moment_of_a_refresh_leaves_a_whole_cache(root, cache):
 @pytest.mark.parametrize("start_method", ["fork", "spawn"])
 def test_index_from_a_mapped_cache_outlives_the_file(tree, cache, monkeypatch, start_method):
     monkeypatch.setattr("parallel_fs_dataset.listing.cache._MAP_FROM", 0)
-    monkeypatch.setattr("parallel_fs_dataset.index.loading.SHARE_FROM", 0)
+    monkeypatch.setattr("parallel_fs_dataset.index.file_format.loading.SHARE_FROM", 0)
     root = tree(PETS)
     first = listed(root, cache).relpaths()
     mapped = listed(root, cache, walkers=1, start_method=start_method)

@@ -10,11 +10,11 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import cookies, stamps
 from parallel_fs_dataset.backends.base import Part, Probe, Run
-from parallel_fs_dataset.backends.mounts import Mount
-from parallel_fs_dataset.backends.names import UNKNOWN, pack, unpack
-from parallel_fs_dataset.backends.posix import PosixBackend
+from parallel_fs_dataset.backends.posix import ext4_split, stamps
+from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
+from parallel_fs_dataset.system.mounts import Mount
 from tests.support.saved import assert_same
 from tests.support.trees import Link, write_tree
 
@@ -88,7 +88,7 @@ def test_walkers_read_only_the_changed_directories(tree, refresh, start_method):
 
 
 def test_huge_directory_that_was_read_in_parts_is_reused(tree, refresh, monkeypatch):
-    monkeypatch.setattr(cookies, "SPLIT_FROM", 2000)
+    monkeypatch.setattr(ext4_split, "SPLIT_FROM", 2000)
     root = tree(
         [f"huge/{'.' * (number % 9 == 0)}{number:030d}" for number in range(4000)] + ["huge/a/1"]
     )

@@ -13,8 +13,8 @@ import sys
 import threading
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset._shared import SharedBytes
 from parallel_fs_dataset.pool import cpython
+from parallel_fs_dataset.system.shared_memory import SharedBytes
 
 SOURCE = inspect.getsource(multiprocessing.pool.Pool)
 

@@ -20,7 +20,7 @@ import warnings
 from multiprocessing.connection import Connection
 
 from parallel_fs_dataset.backends.base import Part, Run
-from parallel_fs_dataset.backends.posix import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixBackend
 
 FAULTS = {}
 

@@ -8,7 +8,7 @@ import zlib
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import backend_for
 from parallel_fs_dataset.index.columns import TextColumn
-from parallel_fs_dataset.index.paths import index_of
+from parallel_fs_dataset.index.from_paths import index_of
 
 
 def varied_index():

@@ -4,7 +4,7 @@ import functools
 import io
 
 from parallel_fs_dataset.backends.base import Backend, Run
-from parallel_fs_dataset.backends.names import DIRECTORY, FILE, pack
+from parallel_fs_dataset.packed import DIRECTORY, FILE, pack
 
 _FAN_OUT = 100
 _PLACEHOLDER = b"########"

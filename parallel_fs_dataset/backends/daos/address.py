@@ -4,7 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
-from ..names import encode_path
+from ...packed import encode_path
 
 _FORM = "the form is daos://POOL/CONT/PATH, where PATH is optional"
 _NAME = re.compile(r"[A-Za-z0-9._:-]{1,127}")  # a label; a UUID fits too

@@ -11,8 +11,7 @@ import errno
 import stat
 from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
-from ..base import Part, Probe, Request, Run
-from ..names import (
+from ...packed import (
     BROKEN_LINK,
     DIRECTORY,
     FAILED,
@@ -24,12 +23,13 @@ from ..names import (
     pack_numbers,
     unpack,
 )
+from ..base import Part, Probe, Request, Run
 from . import library
 from .address import Address
 from .driver import Driver, OpenFile, Settings, failure
+from .handles import File, Finder, Node
 from .library import ANCHOR_END, Anchor, Status, nanoseconds
-from .objects import File, Finder, Node
-from .tree import Tree, split
+from .path_resolution import Tree, split
 
 _REQUESTS_A_SCAN = 32
 _MOST_PARTS = 64

@@ -14,15 +14,15 @@ import os
 import stat
 from typing import Any, Iterator, List, Optional, Sequence, Tuple, Union
 
+from ...packed import DIRECTORY, FILE, pack, pack_numbers
 from ..base import Part, Request, Run
-from ..names import DIRECTORY, FILE, pack, pack_numbers
 from . import shim
 from .address import Address
 from .driver import Driver, OpenFile, Settings, check, failure, no_agent, not_connected
-from .dropped import disconnect_after
+from .finalizers import disconnect_after
 from .libdfs import LibdfsDriver
+from .path_resolution import Tree
 from .shim import MAGIC
-from .tree import Tree
 
 logger = logging.getLogger("parallel_fs_dataset")
 

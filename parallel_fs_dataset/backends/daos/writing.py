@@ -3,15 +3,15 @@
 import contextlib
 from typing import Any, Mapping, Optional
 
-from ..._warnings import warn
-from ..names import encode_path
+from ...packed import encode_path
+from ...system.user_warnings import warn
 from ..writing import Writer
 from .address import parse_url
-from .backend import DRIVERS, DaosBackend, drivers_for
 from .driver import Settings
 from .libdfs import class_number
+from .path_resolution import split
 from .pydaos import PydaosDriver
-from .tree import split
+from .storage import DRIVERS, DaosBackend, drivers_for
 
 
 def writer_for_url(

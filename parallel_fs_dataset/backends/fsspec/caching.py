@@ -9,11 +9,11 @@ from typing import Any, BinaryIO, Callable, Dict, Hashable, Iterator, Optional, 
 
 import fsspec
 
+from ..archives.storage import ArchiveBackend
 from ..base import Backend, Part, Probe, Request, Run
-from .address import Address, Link
-from .archives import ArchiveBackend
-from .base import to_bytes
-from .files import guarded_file
+from ..remote.address import Address, Link
+from ..remote.base import to_bytes
+from ..remote.files import guarded_file
 from .generic import FsspecBackend
 
 

@@ -14,14 +14,14 @@ from typing import Any, BinaryIO, Iterable, Iterator, List, Optional, Sequence
 
 from fsspec.asyn import sync
 
+from ...packed import DIRECTORY
 from ..base import Request
-from ..names import DIRECTORY
-from .address import Address
-from .base import UrlBackend, system_error, to_bytes, to_text
-from .connection import PerProcess, close_file_system
-from .entries import Entry, entry_from_info
-from .errors import Verdict, diagnose
-from .files import guarded_file
+from ..remote.address import Address
+from ..remote.base import UrlBackend, system_error, to_bytes, to_text
+from ..remote.connection import PerProcess, close_file_system
+from ..remote.entries import Entry, entry_from_info
+from ..remote.errors import Verdict, diagnose
+from ..remote.files import guarded_file
 
 READS_IN_FLIGHT = 64
 

@@ -11,11 +11,11 @@ from html.parser import HTMLParser
 from typing import Any, BinaryIO, Iterable, List, Optional, Tuple
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
+from ...packed import DIRECTORY, FILE
 from ..base import Request
-from ..names import DIRECTORY, FILE
-from .base import to_bytes, to_text
-from .entries import Entry
-from .errors import Verdict, diagnose
+from ..remote.base import to_bytes, to_text
+from ..remote.entries import Entry
+from ..remote.errors import Verdict, diagnose
 from .generic import FsspecBackend
 
 _RANGE_NOT_SATISFIABLE = 416

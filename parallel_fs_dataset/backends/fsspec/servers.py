@@ -6,11 +6,11 @@ import io
 import stat
 from typing import Any, BinaryIO, Hashable, Iterable, Optional, Set
 
+from ...packed import DIRECTORY, FILE, LINK, OTHER
 from ..base import Probe, Request
-from ..names import DIRECTORY, FILE, LINK, OTHER
-from .base import system_error, to_bytes
-from .entries import Entry, nanoseconds
-from .errors import Verdict, diagnose, one_line
+from ..remote.base import system_error, to_bytes
+from ..remote.entries import Entry, nanoseconds
+from ..remote.errors import Verdict, diagnose, one_line
 from .generic import FsspecBackend
 
 _KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: LINK}

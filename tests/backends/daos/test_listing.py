@@ -7,8 +7,8 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.daos.address import parse_url
-from parallel_fs_dataset.backends.daos.backend import DaosBackend
 from parallel_fs_dataset.backends.daos.driver import Settings
+from parallel_fs_dataset.backends.daos.storage import DaosBackend
 from tests.support.daos import needs_stand_in
 from tests.support.trees import Link
 

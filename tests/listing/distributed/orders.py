@@ -6,7 +6,7 @@ import threading
 import time
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixBackend
 from tests.tools.synthetic import Synthetic
 
 CLASSES = [f"class{number:02d}/{name}" for number in range(40) for name in ("a.jpg", "b.txt")]

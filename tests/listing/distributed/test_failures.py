@@ -127,9 +127,9 @@ def test_rank_without_the_named_interface_is_named_at_once(job, tree):
 
 
 def vanish_while_waiting(root):
-    from parallel_fs_dataset.listing import roll_call
+    from parallel_fs_dataset.listing.distributed.transports import rendezvous
 
-    with mock.patch.object(roll_call, "time", mock.Mock(**{"sleep.side_effect": EOFError})):
+    with mock.patch.object(rendezvous, "time", mock.Mock(**{"sleep.side_effect": EOFError})):
         together(root)
 
 
@@ -187,11 +187,11 @@ def test_death_of_rank_0_and_its_store_is_named_by_the_others(tree):
 
 
 def die_while_copying(dying):
-    from parallel_fs_dataset.listing.distributed import copying
+    from parallel_fs_dataset.listing.distributed import table_broadcast
 
-    copying._Handle.open = lambda _: None
+    table_broadcast._Handle.open = lambda _: None
     if rank() == dying:
-        copying.write_at = lambda *_: os._exit(1)
+        table_broadcast.write_at = lambda *_: os._exit(1)
     return large_index(stall_timeout=None)
 
 

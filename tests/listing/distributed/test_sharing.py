@@ -10,7 +10,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.base import Backend, Part, Run
-from parallel_fs_dataset.backends.names import pack
+from parallel_fs_dataset.packed import pack
 from tests.support.trees import Link
 from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
@@ -147,10 +147,10 @@ def test_ranks_on_one_node_hold_one_copy(job):
 def large_index_unable_to_borrow(unable):
     from unittest import mock
 
-    from parallel_fs_dataset.listing.distributed import copying
+    from parallel_fs_dataset.listing.distributed import table_broadcast
 
-    opener = (lambda _: None) if rank() in unable else copying._Handle.open
-    with mock.patch.object(copying._Handle, "open", opener):
+    opener = (lambda _: None) if rank() in unable else table_broadcast._Handle.open
+    with mock.patch.object(table_broadcast._Handle, "open", opener):
         return large_index()
 
 

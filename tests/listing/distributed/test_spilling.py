@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.index import spool
+from parallel_fs_dataset.index.build import spool
 
 from .orders import CLASSES, the_one, together
 

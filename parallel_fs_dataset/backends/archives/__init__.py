@@ -1,0 +1,1 @@
+"""The members of a tar or a zip, which may lie on any storage."""

@@ -1,0 +1,157 @@
+"""The DAOS back end. It pickles as settings, so no handle ever crosses a process."""
+
+from __future__ import generator_stop
+
+import contextlib
+import errno
+import functools
+import io
+import os
+from typing import (
+    Any,
+    BinaryIO,
+    Dict,
+    Hashable,
+    Iterator,
+    List,
+    Mapping,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Type,
+    Union,
+)
+
+from ..base import Backend, Part, Probe, Request, Run
+from . import library
+from .address import Address, parse_url
+from .driver import Driver, Settings, process_lock
+from .files import RawFile
+from .finalizers import disconnect_dropped
+from .libdfs import LibdfsDriver
+from .pydaos import PydaosDriver
+
+DRIVERS: Mapping[str, Type[Driver]] = {"libdfs": LibdfsDriver, "pydaos": PydaosDriver}
+_FILE_BUFFER = 1 << 18
+
+
+def backend_for_url(url: str, storage_options: Mapping[str, Any]) -> "DaosBackend":
+    return DaosBackend(parse_url(url), drivers_for(storage_options, list(DRIVERS)), Settings())
+
+
+def drivers_for(storage_options: Mapping[str, Any], usual: Sequence[str]) -> Sequence[str]:
+    """Return the names of the drivers to try, in order."""
+    for name in storage_options:
+        if name != "driver":
+            raise ValueError(f"{name!r} is not a storage option for DAOS; its one is 'driver'")
+    driver = storage_options.get("driver")
+    if driver not in (None, *DRIVERS):
+        raise ValueError("the DAOS driver must be 'libdfs' or 'pydaos'")
+    return [driver] if driver else usual
+
+
+class DaosBackend(Backend):
+    # A process's threads share one network context, and lose more on it than they gain.
+    default_threads = 1
+
+    def __init__(self, address: Address, drivers: Sequence[str], settings: Settings) -> None:
+        self.address = address
+        self.drivers = drivers
+        self.root = address.url(address.directory)
+        self._settings = settings
+        self._connection: Optional[Tuple[int, Driver]] = None  # with its process
+        # Where there is none, a saved index must still open: only connecting fails.
+        usable = (DRIVERS[name] for name in drivers if not DRIVERS[name].obstacle())
+        self.driver_type = next(usable, None)
+        self.batches_reads = bool(self.driver_type and self.driver_type.holds_gil)
+        self.threads_help = not self.batches_reads
+        library.protect_forks()
+
+    def __reduce__(self) -> Tuple[Any, ...]:
+        return DaosBackend, (self.address, self.drivers, self._settings)
+
+    @property
+    def driver(self) -> Driver:
+        """This process's connection."""
+        connection = self._connection
+        if connection is None or connection[0] != os.getpid():
+            with process_lock():
+                connection = self._connection
+                if connection is None or connection[0] != os.getpid():
+                    connection = self._connection = os.getpid(), self._connect()
+        return connection[1]
+
+    def _connect(self) -> Driver:
+        if self.driver_type is None:
+            obstacles = ", and ".join(str(DRIVERS[name].obstacle()) for name in self.drivers)
+            raise OSError(
+                errno.ENOSYS,
+                f"no DAOS client ({obstacles}); install the daos-client package, or add its"
+                " folders to LD_LIBRARY_PATH and PYTHONPATH",
+            )
+        disconnect_dropped()
+        return self.driver_type(self.address, self._settings)
+
+    def close(self) -> None:
+        self._connection = None  # calls under way and open files keep it until they end
+        disconnect_dropped()
+
+    @contextlib.contextmanager
+    def naming(self, path: bytes) -> Iterator[None]:
+        """Put the URL of a path within the container into any OSError."""
+        try:
+            yield
+        except OSError as error:
+            error.filename = self.address.url(path)
+            raise
+
+    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+        path = self.address.directory + directory
+        with self.naming(path):
+            driver = self.driver
+            request.heartbeat.beat()
+            for item in driver.scan(path, part, request):
+                yield item._replace(directory=directory) if isinstance(item, Run) else item
+
+    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+        path = self.address.directory + run.directory
+        with self.naming(path):
+            inspected, errors = self.driver.inspect(run._replace(directory=path), request)
+        return inspected._replace(directory=run.directory), errors
+
+    def probe(self, directory: bytes) -> Optional[Probe]:
+        path = self.address.directory + directory
+        with self.naming(path):
+            return self.driver.probe(path)
+
+    def identities_above_root(self) -> Set[Hashable]:
+        return set(self.driver.identities_above(self.address.directory))
+
+    def read(self, paths: Sequence[bytes]) -> List[bytes]:
+        return self.read_in_container([self.address.directory + path for path in paths])
+
+    def read_in_container(self, paths: Sequence[bytes]) -> List[bytes]:
+        """Like ``read``, with paths from the container's top."""
+        if len(paths) > 1:
+            with self.naming(paths[0]):
+                together = self.driver.read_together(paths)
+            if together is not None:
+                return together
+        contents = []
+        for path in paths:
+            with self.naming(path):
+                contents.append(self.driver.read(path))
+        return contents
+
+    def read_within(self, path: bytes, limit: float) -> Optional[bytes]:
+        inner = self.address.directory + path
+        with self.naming(inner):
+            file = self.driver.open(inner)
+            return file.read_from(0) if file.size <= limit else None
+
+    def open(self, path: bytes) -> BinaryIO:
+        inner = self.address.directory + path
+        naming = functools.partial(self.naming, inner)
+        raw = RawFile(self.path(path), lambda: self.driver.open(inner), naming)
+        return io.BufferedReader(raw, _FILE_BUFFER)

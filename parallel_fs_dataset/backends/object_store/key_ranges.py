@@ -1,0 +1,166 @@
+"""List a directory's keys by range, one page a scan.
+
+A listing starts as one range over the whole subtree. A page that comes back full may cut the rest
+of its range in two. Only a range's last page is partly wasted, so the requests are at most twice
+those of a serial listing, and a small listing takes one.
+
+A range leaps over the folders that filters rule out. A directory is listed by folder instead, with
+a delimiter, where that costs less, or where the server can do nothing else.
+"""
+
+from __future__ import generator_stop
+
+import bisect
+import errno
+from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple, Union
+
+from ..base import Part, Request, Run
+from .folders import Folders, folder_of, runs_of
+from .s3_errors import refuses_argument
+from .s3_pages import Page, is_from_minio, not_s3
+from .splitting import cut_for
+
+_LAST_CHARACTER = "\U0010ffff".encode()
+_FEW_FOLDERS = 32  # a request for each takes one round trip in all
+_SMALL_FOLDERS_A_PAGE = 8  # with more, a request for each costs more than a serial listing
+
+
+class KeyRange(NamedTuple):
+    """The keys in ``(after, end]``, relative to the directory. It means the same on any machine."""
+
+    by_folder: bool = False
+    after: Optional[bytes] = None
+    end: Optional[bytes] = None
+    token: Optional[str] = None  # the server's own, for the page that follows ``last``
+    last: bytes = b""
+    origin: bytes = b""  # the directory's first key
+    is_sorted: bool = True  # as S3 promises, except of directory buckets
+    seeks: bool = True  # False where the server ignores, refuses or mishandles StartAfter
+
+
+# Given whether to list by folder, StartAfter and the continuation token.
+Ask = Callable[[bool, Optional[bytes], Optional[str]], Page]
+
+
+class Scan:
+    def __init__(self, ask: Ask, directory: bytes, request: Request) -> None:
+        self._ask = ask
+        self._directory = directory
+        self._request = request
+
+    def begin(self, is_sorted: bool) -> Optional[Iterator[Union[Run, Part]]]:
+        """Return None if the directory has no key at all, not even a marker."""
+        span, page = self._first_page(KeyRange(is_sorted=is_sorted))
+        if not page.keys and not page.folders:
+            return None
+        span = span._replace(origin=page.first)
+        return self._results(span._replace(is_sorted=span.is_sorted and page.is_sorted), page)
+
+    def resume(self, span: KeyRange) -> Iterator[Union[Run, Part]]:
+        try:
+            page = self._page(span)
+        except OSError as error:
+            if span.token or not refuses_argument(error):
+                raise
+            span = span._replace(seeks=False)
+            page = self._page(span)
+        if not span.token and page.first == span.origin:  # it has ignored StartAfter
+            span = span._replace(seeks=False)
+        floor = span.last if span.token else span.after if span.seeks else None
+        goes_back = floor is not None and page.keys and page.keys[0] < floor
+        if span.is_sorted and (goes_back or not page.is_sorted):
+            raise OSError(
+                errno.EPROTO,
+                "the server sent keys out of order, so ranges could miss some; register a"
+                " subclass of S3FileSystem with fsspec, which is listed folder by folder",
+            )
+        return self._results(span, page)
+
+    def _page(self, span: KeyRange) -> Page:
+        """Return the next page that holds anything, or the last."""
+        token = span.token
+        while True:
+            page = self._ask(
+                span.by_folder, span.after if span.seeks and not token else None, token
+            )
+            self._request.heartbeat.beat()
+            if token and page.token == token:
+                raise not_s3("the same page twice")
+            if page.keys or page.folders or not page.token:
+                return page
+            token = page.token
+
+    def _first_page(self, flat: KeyRange) -> Tuple[KeyRange, Page]:
+        by_folder = flat._replace(by_folder=True)
+        if 0 < self._request.rules.max_depth <= self._directory.count(b"/") + 1:
+            return by_folder, self._page(by_folder)
+        try:
+            page = self._page(flat)
+        except PermissionError:  # a policy may allow one folder at a time, and no more
+            return by_folder, self._page(by_folder)
+        if not page.token:
+            return flat, page
+        # MinIO's StartAfter loses keys unless there is a delimiter: from inside "a/" it may report
+        # the end if "a-b/" is large, and the token that follows may pass over a key.
+        if not (flat.is_sorted and page.is_sorted) or is_from_minio(page.token):
+            tops = {key.partition(b"/")[0] for key in page.keys if b"/" in key}
+            if len(tops) > _SMALL_FOLDERS_A_PAGE and not self._pruned_at(page.last):
+                return flat._replace(seeks=False), page
+            by_folder = by_folder._replace(is_sorted=flat.is_sorted and page.is_sorted)
+            return by_folder, self._page(by_folder)
+        if self._request.prunes and self._pruned_at(page.last):
+            # Leaping costs a request for each large folder left out; walking, for each one kept.
+            top = self._page(by_folder)
+            kept = sum(not self._pruned_at(folder) for folder in top.folders)
+            if kept <= max(_FEW_FOLDERS, len(top.folders) - kept):
+                return by_folder, top
+        return flat, page
+
+    def _pruned_at(self, path: bytes) -> Optional[bytes]:
+        return Folders(self._directory, self._request.walks).pruned_at(folder_of(path))
+
+    def _results(self, span: KeyRange, page: Page) -> Iterator[Union[Run, Part]]:
+        yield from runs_of(
+            page, span.after, span.end, Folders(self._directory, self._request.walks)
+        )
+        if not page.token:
+            return
+        if not span.is_sorted:
+            yield Part(span._replace(token=page.token))
+            return
+        rest = span._replace(
+            after=max(page.last, span.after or b""), token=page.token, last=page.last
+        )
+        ends: List[Optional[bytes]] = [*self._cuts(span, page), span.end]
+        for end in ends:
+            piece = self._past_pruned(rest._replace(end=end))
+            if end is None or (piece.after or b"") < end:
+                yield Part(piece)
+            rest = rest._replace(after=end, token=None, last=b"")
+
+    def _past_pruned(self, span: KeyRange) -> KeyRange:
+        after = span.after or b""
+        pruned = None if span.by_folder else self._pruned_at(after)
+        if not pruned or not span.seeks or pruned + _LAST_CHARACTER <= after:
+            return span
+        return span._replace(after=pruned + _LAST_CHARACTER, token=None, last=b"")
+
+    def _cuts(self, span: KeyRange, page: Page) -> List[bytes]:
+        if not span.seeks or (span.end is not None and span.end <= page.last):
+            return []
+        landmarks = [] if span.by_folder else self._landmarks(page.last, span.end)
+        if landmarks:
+            # Until one range has sought its start: if none can, each would read all before it.
+            return landmarks if span.after and not span.token else landmarks[:1]
+        if not self._request.others_idle or (not span.by_folder and self._pruned_at(page.last)):
+            return []
+        cut = cut_for(sorted(page.keys + page.folders), span.after or b"", span.end, span.origin)
+        if cut and span.by_folder:
+            cut = cut.partition(b"/")[0]
+        return [cut] if cut and page.last < cut else []
+
+    def _landmarks(self, after: bytes, end: Optional[bytes]) -> List[bytes]:
+        landmarks, directory = self._request.landmarks, self._directory
+        start = bisect.bisect_right(landmarks, directory + after)
+        stop = bisect.bisect_left(landmarks, directory + (b"\xff" if end is None else end))
+        return [path[len(directory) :] for path in landmarks[start:stop]]

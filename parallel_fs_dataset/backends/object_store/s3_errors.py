@@ -1,0 +1,82 @@
+"""What each of S3's refusals means, and what to do about it."""
+
+import errno
+from typing import Any, Mapping, Optional
+
+from botocore import exceptions
+from botocore.parsers import ResponseParserError
+
+from ..remote.errors import Verdict, chain_of, diagnose, one_line
+
+_CREDENTIALS = "check the credentials in storage_options, the environment or ~/.aws"
+_DENIED = (
+    errno.EACCES,
+    "access denied",
+    "the credentials need s3:ListBucket to list and s3:GetObject to read,"
+    " and some buckets need requester_pays=True or anon=True in storage_options",
+)
+_EXPIRED = errno.EACCES, "the credentials have expired", "renew them"
+_THROTTLED = errno.EBUSY, "still throttled after backing off", "lower concurrency, or try later"
+_MISSING = errno.ENOENT, "no such key", "if it has been deleted, list again"
+_ELSEWHERE = errno.EIO, "the bucket is in another region", "set region_name in client_kwargs"
+_BY_CODE = {
+    "AccessDenied": _DENIED,
+    "InvalidAccessKeyId": (errno.EACCES, "the server does not know the access key", _CREDENTIALS),
+    "SignatureDoesNotMatch": (errno.EACCES, "the secret key is wrong", _CREDENTIALS),
+    "InvalidToken": (errno.EACCES, "the session token is not valid", _CREDENTIALS),
+    "ExpiredToken": _EXPIRED,
+    "TokenRefreshRequired": _EXPIRED,
+    "RequestTimeTooSkewed": (errno.EACCES, "this machine's clock is wrong", "set it"),
+    "NoSuchBucket": (errno.ENOENT, "no such bucket", "check its name, and the endpoint"),
+    "NoSuchKey": _MISSING,
+    "InvalidObjectState": (errno.EIO, "the object is archived", "restore it first"),
+    "PermanentRedirect": _ELSEWHERE,
+    "AuthorizationHeaderMalformed": _ELSEWHERE,
+    "SlowDown": _THROTTLED,
+}
+_BY_STATUS = {403: _DENIED, 429: _THROTTLED, 503: _THROTTLED}
+_NO_CREDENTIALS = (
+    "no credentials found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give key and secret"
+    " in storage_options, or anon=True for a public bucket"
+)
+
+
+def _response(error: BaseException) -> Optional[Mapping[str, Any]]:
+    """s3fs raises a plain OSError, from botocore's."""
+    cause = error if isinstance(error, exceptions.ClientError) else error.__cause__
+    return cause.response if isinstance(cause, exceptions.ClientError) else None
+
+
+def _status(response: Mapping[str, Any]) -> int:
+    return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
+
+
+def refuses_argument(error: BaseException) -> bool:
+    return _status(_response(error) or {}) in (400, 501)
+
+
+def diagnose_s3(error: BaseException) -> Optional[Verdict]:
+    response = _response(error)
+    if response is not None:
+        code, status = response.get("Error", {}).get("Code"), _status(response)
+        message = one_line(Exception(response.get("Error", {}).get("Message") or "no reason"))
+        unknown = errno.EIO, f"the server answered {status}: {message}", "check the endpoint"
+        number, cause, step = _BY_CODE.get(code) or _BY_STATUS.get(status, unknown)
+        return number, f"{cause} ({code or status}); {step}"
+    said = one_line(error)
+    if isinstance(error, exceptions.NoCredentialsError):
+        return errno.EACCES, _NO_CREDENTIALS
+    if isinstance(error, (exceptions.PartialCredentialsError, exceptions.ProfileNotFound)):
+        return errno.EACCES, f"{said}; {_CREDENTIALS}"
+    if isinstance(error, exceptions.ParamValidationError):
+        return errno.EINVAL, f"{said.partition(': Bucket name must')[0]}; check the URL"
+    if isinstance(error, ResponseParserError):
+        return errno.EPROTO, "the server sent broken XML; check that the endpoint speaks S3"
+    if isinstance(error, (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError)):
+        return errno.ETIMEDOUT, f"{said}; check the endpoint and the network"
+    if isinstance(error, exceptions.ConnectionError):
+        first = list(chain_of(error))[-1]
+        endpoint = str(error.kwargs.get("endpoint_url")).partition("?")[0]
+        step = "check endpoint_url and the network"
+        return errno.EHOSTUNREACH, f"cannot reach {endpoint} ({one_line(first)}); {step}"
+    return diagnose(error)

@@ -1,0 +1,59 @@
+"""Which mounted file systems keep directory times that can be trusted, and from when.
+
+A change in the same clock tick as the one before leaves the times as they were. So they vouch for
+what was read only if that tick was over when the reading began: if they were older than a margin.
+"""
+
+import os
+import sys
+import time
+import zlib
+from typing import NamedTuple, Optional
+
+from ...system.mounts import mount_of
+from ..base import Probe
+
+SECOND = 1_000_000_000
+_TICKS = SECOND // 50  # the kernel's file clock advances at least every 10 ms
+_WHOLE_SECONDS = 2 * SECOND  # for a file system that keeps no fractions
+_ANOTHER_CLOCK = 300 * SECOND  # how far a server, or another client, may be behind
+_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME  # CLOCK_REALTIME_COARSE
+
+_SERVERS = {b"lustre", b"nfs", b"nfs4"}
+
+
+class Volume(NamedTuple):
+    """A mounted file system whose times can be trusted."""
+
+    device: int
+    salt: int  # tells its inode numbers from another's, in the same way on every node
+    margin: int  # in nanoseconds
+    fewest_links: int  # a directory with fewer is not vouched for
+
+
+def now() -> int:
+    """Read the clock that files are stamped from. On a busy host it can lag far behind."""
+    return int(time.clock_gettime(_FILE_CLOCK) * SECOND)
+
+
+def volume_of(descriptor: int, device: int) -> Optional[Volume]:
+    mount = mount_of(descriptor)
+    if not (mount.is_local or mount.kind in _SERVERS):
+        return None
+    salt = zlib.crc32(mount.kind + b" " + mount.source) << 32
+    # An overlay gives a directory that is merged from layers one link, and the top layer's times.
+    fewest_links = 2 if mount.kind == b"overlay" else 0
+    return Volume(device, salt, _TICKS if mount.is_local else _ANOTHER_CLOCK, fewest_links)
+
+
+def probe_of(status: os.stat_result, volume: Optional[Volume]) -> Probe:
+    identity = status.st_dev, status.st_ino
+    if volume is None:
+        return Probe(identity, None)
+    margin = volume.margin
+    if status.st_nlink < volume.fewest_links:
+        return Probe(identity, (0, 0))  # vouches for nothing, though its neighbours may
+    if status.st_ctime_ns % SECOND == 0:
+        margin = max(margin, _WHOLE_SECONDS)
+    stamp = status.st_mtime_ns, status.st_ctime_ns
+    return Probe(identity, stamp, margin, volume.salt ^ status.st_ino)

@@ -1,0 +1,188 @@
+"""A URL and its storage options, taken apart into the file systems that they chain.
+
+An address pickles, secrets included. ``root``, ``prefix``, ``suffix``, ``location`` and its repr
+hold none.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
+from urllib.parse import parse_qsl
+
+import fsspec
+
+from ..posix.storage import absolute
+from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
+
+_PROTOCOL = r"[A-Za-z][\w+.-]*"
+_CACHES = ("blockcache", "cached", "filecache", "simplecache")
+_WRAP_NOTHING = ("s3", "s3a", "file", "local", "http", "https")  # so "::" is part of their path
+_PACKAGES = {
+    "s3": "s3fs",
+    "s3a": "s3fs",
+    "gs": "gcsfs",
+    "gcs": "gcsfs",
+    "az": "adlfs",
+    "abfs": "adlfs",
+    "sftp": "paramiko",
+    "ssh": "paramiko",
+    "http": "aiohttp requests",
+    "https": "aiohttp requests",
+}
+
+
+def _driver_for(protocol: str) -> Any:
+    try:
+        return fsspec.get_filesystem_class(protocol)
+    except ImportError as error:
+        step = f"pip install {_PACKAGES[protocol]}" if protocol in _PACKAGES else error
+        cause = error.__cause__ or error
+        raise ImportError(f"the driver for {protocol}:// did not load ({cause}); {step}") from error
+    except ValueError:
+        raise ValueError(
+            f"fsspec knows no protocol {protocol!r}; check the spelling, install its driver, or"
+            " register it with fsspec.register_implementation"
+        ) from None
+
+
+class Link:
+    """One file system of a chain."""
+
+    def __init__(self, protocol: str, url: str, options: Dict[str, Any]) -> None:
+        self.protocol = protocol
+        self.options = options
+        self._driver = _driver_for(protocol)
+        self.driver_name = f"{self._driver.__module__}.{self._driver.__name__}"
+        self.is_local = self.driver_name == "fsspec.implementations.local.LocalFileSystem"
+        if self.is_local:
+            scheme = f"{protocol}://" if url.startswith(f"{protocol}://") else ""
+            url = scheme + absolute(url[len(scheme) :])
+        self.url = url
+        self.parts = split_secrets(url)
+        self.is_cache = protocol in _CACHES and url == f"{protocol}://"
+        self.shown = protocol if self.is_cache else self.parts.shown
+
+    def __getstate__(self) -> Dict[str, Any]:
+        # A spawned process has not registered a user's class, but can import it by name.
+        try:
+            pickle.dumps(self._driver)
+        except (pickle.PicklingError, AttributeError):
+            return {**vars(self), "_driver": None}
+        return vars(self)
+
+    @property
+    def driver(self) -> Any:
+        return self._driver or _driver_for(self.protocol)
+
+    @property
+    def path(self) -> str:
+        """The path, as this file system takes it."""
+        return str(self.driver._strip_protocol(self.parts.shown))
+
+    def arguments(self) -> Dict[str, Any]:
+        """Return what makes a new file system object, which shares nothing with any other."""
+        if re.search("[/?#]", self.parts.password):
+            raise ValueError(
+                f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it;"
+                " pass the password in storage_options"
+            )
+        from_url = self.driver._get_kwargs_from_urls(self.url)
+        return {**from_url, **self.options, "skip_instance_cache": True}
+
+
+class Address:
+    def __init__(self, links: Sequence[Link]) -> None:
+        self.links = list(links)
+        options = {str(at): link.options for at, link in enumerate(links)}
+        self.secrets = Secrets([link.url for link in links], options)
+        # A cache has no paths of its own.
+        at = next((at for at, link in enumerate(links) if not link.is_cache), 0)
+        self.holder = links[at]
+        scheme, separator, place = self.holder.parts.shown.rpartition("://")
+        if not (self.holder.protocol in ("s3", "s3a") and place.endswith("//")):
+            place = place.rstrip("/") or place[:1]
+        head = "".join(link.shown + "::" for link in links[:at]) + scheme + separator + place
+        self.prefix = head if head.endswith("/") else head + "/"
+        self.suffix = "".join("::" + link.shown for link in links[at + 1 :])
+        self.root = head + self.suffix
+
+    def __repr__(self) -> str:
+        return f"<Address {self.root!r}>"
+
+    @property
+    def inner(self) -> "Address":
+        """What the first file system is laid over."""
+        return Address(self.links[1:])
+
+    def location(self, *more: Optional[str]) -> str:
+        """Return the root, with a digest of the settings that may say which data it names."""
+        settings = [split_secrets(text).shown for text in more if text]
+        for link in self.links:
+            configured = fsspec.config.conf.get(link.protocol, {})
+            query = dict(parse_qsl(link.parts.query, keep_blank_values=True))
+            settings += sorted(
+                f"{link.protocol}{name}={split_secrets(str(value)).shown}"
+                for name, value in leaves({**configured, **link.options, **query})
+                if isinstance(value, (str, int, os.PathLike)) and not SECRET_NAME.search(name)
+            )
+        digest = hashlib.sha256(ascii(settings).encode()).hexdigest()[:16]
+        return f"{self.root} {digest}" if settings else self.root
+
+    def connect(self) -> Any:
+        """Return a new file system object. This is ``url_to_fs`` as new versions have it."""
+        arguments: Dict[str, Any] = {}
+        for link in reversed(self.links[1:]):
+            arguments = {
+                "target_protocol": link.protocol,
+                "target_options": {**link.arguments(), **arguments},
+                "fo": arguments.get("fo") if link.is_cache else link.path,
+            }
+            if link.protocol not in fsspec.registry:
+                fsspec.register_implementation(link.protocol, link.driver)
+        return self.links[0].driver(**{**self.links[0].arguments(), **arguments})
+
+
+def _split_chain(url: str) -> List[Tuple[str, str]]:
+    """Return each link's protocol and URL."""
+    chain: List[Tuple[str, str]] = []
+    while url:
+        named = re.match(rf"({_PROTOCOL})(://|(?=::))", url)
+        if not named:
+            return [*chain, ("file", url)]
+        protocol = named[1] if named[1] in fsspec.registry else named[1].lower()
+        rest = url[named.end() :]
+        place, _, url = (rest, "", "") if protocol in _WRAP_NOTHING else rest.partition("::")
+        chain.append((protocol, f"{protocol}://{place}"))
+    return chain
+
+
+def parse_url(url: str, storage_options: Mapping[str, Any]) -> Address:
+    """Options go to the first file system, or to the one whose protocol they stand under."""
+    chain = _split_chain(url)
+    loose = dict(storage_options)
+    own = {
+        protocol: loose.pop(protocol)
+        for protocol in dict(chain)
+        if isinstance(loose.get(protocol), Mapping)
+    }
+    links = [Link(protocol, text, dict(own.get(protocol, {}))) for protocol, text in chain]
+    first = links[0]
+    first.options.update(loose)
+    if len(links) == 1 and first.protocol in ("zip", "tar"):
+        links += _archive_in_options(first)
+    return Address(links)
+
+
+def _archive_in_options(link: Link) -> List[Link]:
+    archive = link.options.pop("fo", None)
+    if not isinstance(archive, (str, os.PathLike)):
+        raise ValueError(
+            f"{link.parts.shown} names no archive that each process could open;"
+            f" give its path or URL after two colons: {link.protocol}://FOLDER::ARCHIVE"
+        )
+    url, protocol = os.fsdecode(archive), link.options.pop("target_protocol", None)
+    if protocol and "://" not in url:
+        url = f"{protocol}://{url}"
+    return parse_url(url, link.options.pop("target_options", None) or {}).links

@@ -1,0 +1,81 @@
+"""What the back ends for URLs share: naming paths, guarding calls, asking about entries."""
+
+from __future__ import generator_stop
+
+import errno
+import os
+from typing import Any, Dict, Iterable, Iterator, Optional, Tuple, Union
+
+from ...packed import BROKEN_LINK, DIRECTORY, FAILED, GONE, LINK, LINKED_DIRECTORY, unpack
+from ..base import Backend, Part, Request, Run
+from .address import Address
+from .entries import Entry, run_of
+from .errors import Guard, Verdict, diagnose
+
+
+def to_text(path: bytes) -> str:
+    """Remote names are UTF-8, whatever this process's locale is."""
+    return path.decode("utf-8", "surrogateescape")
+
+
+def to_bytes(path: str) -> bytes:
+    return path.encode("utf-8", "surrogateescape")
+
+
+def system_error(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+class UrlBackend(Backend):
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self.root = address.root
+        self.suffix = address.suffix
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.root!r}>"
+
+    @property
+    def prefix(self) -> str:
+        return self._address.prefix
+
+    @property
+    def location(self) -> str:
+        return self._address.location()
+
+    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+        raise NotImplementedError
+
+    def _describe(self, path: bytes) -> Entry:
+        """Ask about one path, following links."""
+        raise NotImplementedError
+
+    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
+        return diagnose(error)
+
+    def _guard(self, path: bytes) -> Guard:
+        return Guard(self.path(path), self._address.secrets, self._diagnose)
+
+    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+        with self._guard(directory):
+            run = run_of(directory, self._entries(directory, request))
+        yield run
+
+    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+        entries, errors = [], {}
+        for at, (name, kind) in enumerate(zip(unpack(run.names), run.kinds)):
+            try:
+                with self._guard(run.directory + name):
+                    entry = self._describe(run.directory + name)._replace(name=name)
+                if kind == LINK and entry.kind == DIRECTORY:
+                    entry = entry._replace(kind=LINKED_DIRECTORY)
+            except OSError as error:
+                if kind == LINK and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                    entry, errors[at] = Entry(name, BROKEN_LINK), error
+                elif error.errno == errno.ENOENT:
+                    entry = Entry(name, GONE)
+                else:
+                    entry, errors[at] = Entry(name, FAILED), error
+            entries.append(entry)
+            request.heartbeat.beat()
+        return run_of(run.directory, entries), errors

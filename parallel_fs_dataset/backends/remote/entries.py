@@ -1,0 +1,79 @@
+"""What drivers say of a file, each in its own words, as packed runs."""
+
+import calendar
+import datetime
+import email.utils
+import re
+from typing import Any, Iterable, Mapping, NamedTuple, Optional
+
+from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
+from ..base import Run
+
+_SECOND = 10**9
+_TIME_FIELDS = [
+    "mtime",
+    "LastModified",
+    "last_modified",
+    "updated",
+    "modify",
+    "Last-Modified",
+    "created",
+]
+# ISO 8601, or FTP's form of it without punctuation.
+_TIME = re.compile(
+    r"(\d{4})-?(\d\d)-?(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)(?:\.(\d+))?(?:Z|([+-]\d\d):?(\d\d))?"
+)
+
+
+class Entry(NamedTuple):
+    name: bytes
+    kind: int
+    size: Optional[int] = None
+    mtime: Optional[int] = None
+
+
+def nanoseconds(moment: Any) -> Optional[int]:
+    """Read a time in any of the usual forms. One without a zone is in UTC."""
+    if isinstance(moment, (int, float)):
+        return round(moment * 10**6) * 1000
+    if isinstance(moment, datetime.datetime):
+        return calendar.timegm(moment.utctimetuple()) * _SECOND + moment.microsecond * 1000
+    if not isinstance(moment, str):
+        return None
+    match = _TIME.fullmatch(moment)
+    if not match:
+        fields = email.utils.parsedate_tz(moment)
+        return email.utils.mktime_tz(fields) * _SECOND if fields else None
+    *clock, fraction, hours, minutes = match.groups("0")
+    ahead = int(hours) * 3600 + int(minutes) * (-60 if hours.startswith("-") else 60)
+    seconds = calendar.timegm(tuple(map(int, clock))) - ahead
+    return seconds * _SECOND + int(fraction[:9].ljust(9, "0"))
+
+
+def entry_from_info(name: bytes, info: Mapping[str, Any]) -> Entry:
+    """Read one item of ``ls(detail=True)``."""
+    said = str(info.get("type", "file")).lower()
+    if said == "directory" or (said == "file" and str(info["name"]).endswith("/")):
+        kind = DIRECTORY
+    elif said == "file":
+        kind = FILE
+    else:
+        kind = LINK if "link" in said or info.get("islink") else OTHER
+    size = info.get("size")
+    moment = next((info[field] for field in _TIME_FIELDS if info.get(field) is not None), None)
+    return Entry(name, kind, None if size is None else int(size), nanoseconds(moment))
+
+
+def run_of(directory: bytes, entries: Iterable[Entry]) -> Run:
+    """Pack entries. The run has sizes, or times, if each file in it does."""
+    entries = list(entries)
+    files = [entry for entry in entries if entry.kind == FILE]
+    sized = all(entry.size is not None for entry in files)
+    timed = sized and all(entry.mtime is not None for entry in files)
+    return Run(
+        directory,
+        pack(entry.name for entry in entries),
+        bytes(entry.kind for entry in entries),
+        pack_numbers(entry.size or 0 for entry in entries) if sized else b"",
+        pack_numbers(entry.mtime or 0 for entry in entries) if timed else b"",
+    )

@@ -1,0 +1,109 @@
+"""Time listings. Only the first can find caches cold, so it is the one that users would run."""
+
+import statistics
+import time
+from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+from ...backends.base import Backend
+from ...index import FileIndex
+from ...index.stats import Stats
+from ...listing.options import Options
+from ...listing.run import list_with
+from ...listing.worker_counts import usable_cpus, walkers_and_threads
+from ..ranks import Rank
+from . import Result, rate
+from .memory import PeakMemory
+
+_MOST_REPEATS = 3
+
+
+class _Run(NamedTuple):
+    files: int
+    seconds: float
+    is_complete: bool
+    megabytes: Optional[float]
+
+
+class _TimeIsUpError(Exception):
+    pass
+
+
+def usual_sweep() -> List[int]:
+    """Return powers of two up to twice the CPUs: waiting walkers need none."""
+    return [1 << power for power in range(min(2 * usable_cpus(), 64).bit_length())]
+
+
+class Listings:
+    """Every rank makes the same calls."""
+
+    def __init__(self, backend: Backend, options: Options, seconds: float, rank: Rank) -> None:
+        self._backend = backend
+        self._options = options
+        self._seconds = seconds
+        self._rank = rank
+
+    def first(self) -> Tuple[FileIndex, Result]:
+        """List once, to the end however long that takes."""
+        index, run = self._timed(self._options, self._rank)
+        assert index is not None
+        return index, self._result("default", "first", self._options, self._rank, [run])
+
+    def repeats(self, sweep: Sequence[int]) -> Iterator[Result]:
+        options, rank = self._options._replace(progress=False), self._rank
+        yield self._repeat("default", options, rank)
+        for walkers in sweep:
+            yield self._repeat(f"walkers={walkers}", options._replace(walkers=walkers), rank)
+        if rank.number == 0:
+            alone = options._replace(distributed=False)
+            if rank.of > 1:
+                yield self._repeat("one rank alone", alone, Rank())
+            yield self._repeat("serial", alone._replace(walkers=1, concurrency=1), Rank())
+
+    def _repeat(self, name: str, options: Options, rank: Rank) -> Result:
+        if rank.of == 1:  # one rank that stops would fail the others
+            options = options._replace(progress=self._stop_in_time)
+        runs = [self._timed(options, rank)[1]]
+        # The seconds are the slowest rank's, so all ranks decide alike.
+        while len(runs) < _MOST_REPEATS and (len(runs) + 1) * runs[-1].seconds < self._seconds:
+            runs.append(self._timed(options, rank)[1])
+        return self._result(name, "repeat", options, rank, runs)
+
+    def _stop_in_time(self, stats: Stats) -> None:
+        if stats.seconds >= self._seconds and stats.files and stats.directories_pending:
+            raise _TimeIsUpError(stats)
+
+    def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[FileIndex], _Run]:
+        index = None
+        rank.wait_for_all()
+        with PeakMemory() as memory:
+            started = time.perf_counter()
+            try:
+                index = list_with(self._backend, options)
+                files, seconds = len(index), time.perf_counter() - started
+            except _TimeIsUpError as stop:
+                files, seconds = stop.args[0].files, stop.args[0].seconds
+        runs = rank.from_all(_Run(files, seconds, index is not None, memory.megabytes))
+        return index, _worst(runs, max(run.seconds for run in runs))
+
+    def _result(
+        self, name: str, turn: str, options: Options, rank: Rank, runs: List[_Run]
+    ) -> Result:
+        runs = [run for run in runs if run.is_complete] or runs
+        run = _worst(runs, statistics.median(run.seconds for run in runs))
+        return {
+            "name": name,
+            "run": turn,
+            "runs": len(runs),
+            "ranks": rank.of,
+            "walkers": walkers_and_threads(self._backend, options)[0],
+            "complete": run.is_complete,
+            "files": run.files,
+            "seconds": round(run.seconds, 6),
+            "files_per_second": rate(run.files, run.seconds),
+            "peak_memory_mb": run.megabytes,
+        }
+
+
+def _worst(runs: List[_Run], seconds: float) -> _Run:
+    megabytes = max(run.megabytes or 0 for run in runs) or None
+    return runs[0]._replace(seconds=seconds, megabytes=megabytes)

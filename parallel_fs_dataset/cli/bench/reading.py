@@ -1,0 +1,151 @@
+"""Time reading whole files in shuffled order, through a DataLoader and without one.
+
+Each run takes up the order where the last left off. So a large dataset is read cold throughout,
+and a run can say whether its files had been read before.
+"""
+
+import contextlib
+import errno
+import functools
+import math
+import os
+import time
+from typing import Callable, Generator, Iterator, List, NamedTuple, Optional
+
+from ...index import FileIndex
+from ...listing.options import Options
+from ...listing.worker_counts import usable_cpus
+from ...pool import Job, start_workers
+from ...system.heartbeat import Heartbeat
+from ..ranks import Rank
+from ..tasks import results_of
+from . import Result, rate
+from .memory import PeakMemory
+
+_THREADS = 16
+
+Batches = Iterator[List[int]]  # of positions
+Sizes = Generator[List[int], None, None]  # of the files of each batch that has been read
+
+
+class Reading(NamedTuple):
+    samples: int
+    size: int
+    first_batch_seconds: float
+    seconds: float
+
+
+def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) -> Reading:
+    """Ask for batches until so long after the first has come.
+
+    Those under way are waited for: to drop them would count their time and not their files.
+    """
+    started, first, samples, size = time.perf_counter(), math.inf, 0, 0
+    elapsed = 0.0
+
+    def in_time() -> Batches:
+        for batch in batches:
+            yield batch
+            if elapsed >= first + seconds:
+                return
+
+    with contextlib.closing(read(in_time())) as sizes:
+        for batch in sizes:
+            elapsed = time.perf_counter() - started
+            first = min(first, elapsed)
+            samples, size = samples + len(batch), size + sum(batch)
+    return Reading(samples, size, min(first, elapsed), elapsed)
+
+
+def shuffled(count: int, turns: range, batch_size: int) -> Batches:
+    """Visit each position once in ``count`` turns, with neighbours far apart."""
+    step = round(count * 0.618) or 1
+    while math.gcd(step, count) != 1:
+        step += 1
+    for start in range(0, len(turns), batch_size):
+        yield [turn * step % count for turn in turns[start : start + batch_size]]
+
+
+def result_of(name: str, turn: str, readings: List[Reading], memory: Optional[float]) -> Result:
+    """Add up the ranks' readings, which ran side by side."""
+    samples, size = sum(one.samples for one in readings), sum(one.size for one in readings)
+    seconds = max(one.seconds for one in readings)
+    return {
+        "name": name,
+        "run": turn,
+        "samples": samples,
+        "bytes": size,
+        "seconds": round(seconds, 6),
+        "first_batch_seconds": round(max(one.first_batch_seconds for one in readings), 6),
+        "samples_per_second": rate(samples, seconds),
+        "mb_per_second": rate(size / 1e6, seconds),
+        "peak_memory_mb": memory,
+    }
+
+
+class Readings:
+    """Every rank makes the same calls, and reads its own share."""
+
+    def __init__(self, index: FileIndex, options: Options, seconds: float, rank: Rank) -> None:
+        self._index = index
+        self._options = options
+        self._seconds = seconds
+        self._rank = rank
+        self._turns_taken = 0
+
+    def through_loader(self, workers: int, batch_size: int) -> Result:
+        from ...datasets.loading import loaded_batches
+        from ...datasets.map_style import Dataset
+
+        options = self._options
+
+        def read(batches: Batches) -> Sizes:
+            dataset = Dataset(self._index, len)
+            return loaded_batches(
+                dataset, batches, workers, options.start_method, options.stall_timeout
+            )
+
+        return self._measure(f"DataLoader, workers={workers}", read, batch_size)
+
+    def in_parallel(self, batch_size: int) -> Result:
+        processes = min(usable_cpus(), _THREADS)
+        threads = self._options.concurrency or _THREADS
+        if not self._index._backend.threads_help:
+            threads = min(threads, processes)
+        read = functools.partial(self._read_in_workers, min(processes, threads), threads)
+        return self._measure(f"plain, {threads} at once", read, batch_size)
+
+    def serially(self, batch_size: int) -> Result:
+        return self._measure("serial", functools.partial(self._read_in_workers, 1, 1), batch_size)
+
+    def _read_in_workers(self, processes: int, threads: int, batches: Batches) -> Sizes:
+        backend, options = self._index._backend, self._options
+        reader = functools.partial(_reader, self._index)
+        job = Job(reader, backend.path, threads, options.stall_timeout)
+        method = options.start_method or backend.start_method
+        with contextlib.closing(start_workers(job, processes, method)) as workers:
+            workers.widen()
+            yield from results_of(workers, batches)
+
+    def _measure(self, name: str, read: Callable[[Batches], Sizes], batch_size: int) -> Result:
+        count, rank, start = len(self._index), self._rank, self._turns_taken
+        batches = shuffled(count, range(start + rank.number, start + count, rank.of), batch_size)
+        rank.wait_for_all()
+        with PeakMemory() as memory:
+            reading = consume(read, batches, self._seconds)
+        readings, peaks = zip(*rank.from_all((reading, memory.megabytes or 0)))
+        self._turns_taken += min(count, max(one.samples for one in readings) * rank.of)
+        turn = "first" if self._turns_taken <= count else "mixed" if start < count else "repeat"
+        return result_of(name, turn, list(readings), max(peaks) or None)
+
+
+def _reader(index: FileIndex, heartbeat: Heartbeat) -> Callable[[List[int]], List[int]]:
+    def size_of(position: int) -> int:
+        heartbeat.start(os.fsencode(index.relpath(position)))
+        try:
+            return len(index.read(position))
+        except OSError as error:
+            cause = f"{error.strerror or error}; exclude it with -E, or add --no-read"
+            raise OSError(error.errno or errno.EIO, cause, index[position]) from error
+
+    return lambda positions: [size_of(position) for position in positions]

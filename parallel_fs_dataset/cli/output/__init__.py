@@ -1,0 +1,1 @@
+"""All that the commands write, to standard output, a file or standard error."""

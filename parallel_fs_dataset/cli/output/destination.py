@@ -1,0 +1,118 @@
+"""Where results go. A write is whole or it raises, and its error names the destination.
+
+Nothing is buffered here, so a walker that forks meanwhile has nothing to write a second time, and
+no error is left to surface while Python exits.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import select
+import signal
+import sys
+from typing import Any, Iterator, Optional
+
+from ..exits import TERMINATED, ClosedPipeError
+
+_SET_SIZE, _GET_SIZE = 1031, 1032  # F_SETPIPE_SZ and F_GETPIPE_SZ, which fcntl has from 3.10
+_USUAL_PIPE, _WIDE_PIPE = 1 << 16, 1 << 20
+
+_NEXT_STEPS = {
+    errno.ENOSPC: "free some space, or write elsewhere",
+    errno.EDQUOT: "free some of your quota, or write elsewhere",
+    errno.ENOENT: "make its folder first",
+    errno.EISDIR: "give -o a file's name",
+    errno.EBADF: "redirect it to a file or a pipe",
+}
+
+
+def explained(error: OSError, name: str) -> OSError:
+    """Give an error in writing its path and its next step."""
+    cause = str(error.strerror or error)
+    if "; " not in cause:
+        cause += "; " + _NEXT_STEPS.get(error.errno or 0, "write elsewhere")
+    return OSError(error.errno or errno.EIO, cause, name)
+
+
+@contextlib.contextmanager
+def writing_to(name: str) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise ClosedPipeError from None
+    except OSError as error:
+        raise explained(error, name) from error
+
+
+class Output:
+    def __init__(self, descriptor: int, name: str) -> None:
+        self._descriptor = descriptor
+        self._name = name
+        self._is_widened = False
+        self.is_terminal = os.isatty(descriptor)
+
+    def _widen(self) -> None:
+        """Let a pipe's reader work on one chunk while the next is made."""
+        self._is_widened = True
+        with contextlib.suppress(OSError):  # no pipe, or over the user's limit
+            if sys.platform == "linux" and fcntl.fcntl(self._descriptor, _GET_SIZE) < _WIDE_PIPE:
+                fcntl.fcntl(self._descriptor, _SET_SIZE, _WIDE_PIPE)
+
+    def write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        if len(data) > _USUAL_PIPE and not self._is_widened:
+            self._widen()
+        with writing_to(self._name):
+            while rest:
+                try:
+                    rest = rest[os.write(self._descriptor, rest) :]
+                except BlockingIOError:  # whoever shares the pipe has made it non-blocking
+                    select.select([], [self._descriptor], [])
+
+
+def standard_output() -> Output:
+    # If it was closed from the start, its number may since have gone to another file.
+    return Output(-1 if sys.stdout is None else 1, "standard output")
+
+
+def show(text: str) -> None:
+    """Print a report. Names in it must have been escaped."""
+    standard_output().write(f"{text}\n".encode(sys.getfilesystemencoding(), "backslashreplace"))
+
+
+def check_destination(path: str) -> None:
+    """Fail now, and not after a listing of an hour, if the file plainly cannot be written."""
+    folder = os.path.dirname(os.path.realpath(path))
+    with writing_to(path):
+        if os.path.isdir(path) or path.endswith("/"):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if os.path.isfile(path) or not os.path.exists(path):
+            os.stat(folder + "/")
+            if not os.access(folder, os.W_OK):
+                raise OSError(errno.EACCES, "its folder cannot be written to")
+
+
+@contextlib.contextmanager
+def opened(path: Optional[str]) -> Iterator[Output]:
+    """Yield stdout, or a file that takes the place of ``path`` only if the block ends well."""
+    if path is None or path in ("-", "/dev/stdout"):
+        yield standard_output()
+        return
+    from ...system.atomic_write import replacing
+
+    check_destination(path)
+    with contextlib.ExitStack() as stack:
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, _unwind)
+            stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
+        with writing_to(path):
+            file = stack.enter_context(replacing(path))
+        yield Output(file.fileno(), path)
+        with writing_to(path):
+            stack.close()
+
+
+def _unwind(*_: Any) -> None:
+    """So that a job that is cancelled leaves no temporary file behind."""
+    raise SystemExit(TERMINATED)

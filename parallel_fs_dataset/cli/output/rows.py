@@ -1,0 +1,137 @@
+"""A source's files in packed chunks: from an index, or straight from the walkers."""
+
+import contextlib
+import pickle
+import re
+from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
+
+from ...backends.base import Backend
+from ...index import FileIndex
+from ...index.build.block import Block
+from ...index.build.merging import without_subtrees
+from ...index.build.writing import build_table
+from ...listing.options import Options
+from ...listing.progress import Progress
+from ...listing.walk import walk
+from ...packed import numbers_in
+from ...system.shared_memory import Bytes
+from .destination import writing_to
+
+_HELD_IN_MEMORY = 16 << 20
+_ONE_DIRECTORY = rb"([^\x00]*/|)[^\x00/]*\x00(?:\1[^\x00/]*\x00)*"
+
+
+class Rows(NamedTuple):
+    """At least one file."""
+
+    paths: bytes  # packed
+    sizes: Optional[Sequence[int]] = None
+    mtimes: Optional[Sequence[int]] = None
+
+
+class Spelling(NamedTuple):
+    """What stands before and after each relative path."""
+
+    prefix: bytes = b""
+    suffix: bytes = b""
+
+    def finish(self, paths: bytes) -> bytes:
+        return paths.replace(b"\0", self.suffix + b"\0") if self.suffix else paths
+
+
+def rows_of_index(index: FileIndex, spelling: Spelling, long: bool) -> Iterator[Rows]:
+    columns = [index._table.column(name) for name in ("sizes", "mtimes")] if long else []
+    start = 0
+    for paths in index._packed_paths(spelling.prefix):
+        stop = start + paths.count(0) if long else 0
+        rows = index._rows[start:stop]
+        yield Rows(spelling.finish(paths), *(_at(column, rows) for column in columns))
+        start = stop
+
+
+def _at(column: Optional[Bytes], rows: Sequence[int]) -> Optional[Sequence[int]]:
+    if column is None:
+        return None
+    numbers = numbers_in(column)
+    return [numbers[row] for row in rows]
+
+
+def rows_of_block(block: Block, spelling: Spelling, long: bool) -> Rows:
+    columns = block.files[1:] if long else ()
+    paths = spelling.finish(block.packed_paths(spelling.prefix))
+    return Rows(paths, *(numbers_in(column).tolist() or None for column in columns))
+
+
+def stretches(index: FileIndex) -> Iterator[Tuple[bytes, List[bytes], int]]:
+    """Yield a directory, names in it, and the first one's position. A directory may come again."""
+    start = 0
+    for chunk in index._packed_paths():
+        for stretch in re.finditer(_ONE_DIRECTORY, chunk):
+            directory = stretch[1]
+            names = stretch[0][len(directory) : -1].split(b"\0" + directory)
+            yield directory, names, start
+            start += len(names)
+
+
+class Backlog:
+    """Keeps things in order for later: a few in memory, the rest in a temporary file."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self._folder = f"the temporary folder {tempfile.gettempdir()} (TMPDIR)"
+        self._file = tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115 - see close
+        self._count = 0
+
+    def add(self, item: Any) -> None:
+        with writing_to(self._folder):
+            self._file.write(pickle.dumps(item))
+            self._file.flush()
+        self._count += 1
+
+    def __iter__(self) -> Iterator[Any]:
+        self._file.seek(0)
+        return (pickle.load(self._file) for _ in range(self._count))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):  # a write that failed has been reported
+            self._file.close()
+
+
+def stream(
+    backend: Backend,
+    options: Options,
+    receive: Callable[[Block], None],
+    reduce: Callable[[Block], Block] = lambda block: block,
+) -> FileIndex:
+    """Give ``receive`` every block with files, in constant memory.
+
+    Return an empty index that has the listing's errors and counts. While errors are skipped, any
+    directory may yet fail halfway and must then give nothing, so blocks wait for the end. Only
+    what ``reduce`` leaves of them is kept.
+    """
+
+    def deliver(block: Block) -> None:
+        if any(block.counts):
+            receive(block)
+
+    with contextlib.ExitStack() as stack:
+        backlog = None
+        if options.selection.on_list_error == "skip":
+            backlog = stack.enter_context(contextlib.closing(Backlog()))
+
+        def take(block: Block) -> None:
+            if backlog is None:
+                deliver(block)
+            else:
+                backlog.add(reduce(block))
+
+        progress = Progress(options.progress)
+        with contextlib.closing(progress), walk(backend, options, take, progress) as tally:
+            progress.finish(tally.stats)
+        if backlog is not None:
+            for block in without_subtrees(backlog, tally.spoiled) if tally.spoiled else backlog:
+                deliver(block)
+    return FileIndex(
+        backend, build_table([]), errors=tally.errors(), stats=tally.stats, left_out=tally.left_out
+    )

@@ -1,0 +1,1 @@
+"""Drop-ins for the datasets of other libraries."""

@@ -1,0 +1,259 @@
+"""The datasets of ``pydaos.torch``, on this package's listing and reading.
+
+Upstream keeps a list of paths and sizes, ``objects``, which callers sort, cut and replace. Here
+the files stay packed until that list is asked for. From then on the list says what is read.
+"""
+
+from __future__ import generator_stop
+
+import errno
+import os
+import sys
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    Iterator,
+    List,
+    Mapping,
+    Optional,
+    Sequence,
+    Tuple,
+    TypeVar,
+)
+
+from ...backends.daos.address import address_of
+from ...backends.daos.driver import Settings
+from ...backends.daos.storage import DaosBackend, drivers_for
+from ...listing.options import _count_from, parse_options
+from ...listing.run import list_with
+from ...packed import encode_path
+from ..failures import naming
+from ..pytorch import torch
+from ..reading import Reader
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ...listing.options import ListingOptions
+
+Objects = List[Tuple[str, int]]  # absolute path in the container, and size
+Transform = Callable[[bytearray], Any]
+Self = TypeVar("Self", bound="_Files")
+
+# pydaos cannot read on Python 3.13 and later.
+_DRIVERS = ["pydaos", "libdfs"] if sys.version_info < (3, 13) else ["libdfs", "pydaos"]
+
+
+def _unchanged(data: bytearray) -> Any:
+    return data
+
+
+def _positive(name: str, value: Any) -> int:
+    count = _count_from(1)(name, value)
+    if count is None:
+        raise TypeError(f"{name} must be a whole number, not None")
+    return count
+
+
+class _Files:
+    def __init__(
+        self,
+        pool: Optional[str],
+        cont: Optional[str],
+        path: Optional[str],
+        transform_fn: Transform,
+        readdir_batch_size: int,
+        dir_cache_size: int,
+        readdir_workers: int,
+        listing_options: Mapping[str, Any],
+    ) -> None:
+        if pool is None or cont is None:
+            raise ValueError("pool and cont are required; give a label or UUID for each")
+        self._path = "/" if path is None else os.fsdecode(path)
+        if not self._path.startswith("/"):
+            raise ValueError(f"path {self._path!r} is relative; start it with '/'")
+        if not callable(transform_fn):
+            raise TypeError(f"transform_fn must be callable, not {type(transform_fn).__name__}")
+        settings = Settings(
+            _positive("readdir_batch_size", readdir_batch_size),
+            _positive("dir_cache_size", dir_cache_size),
+        )
+        walkers = _positive("readdir_workers", readdir_workers)
+        given = {"hidden": True, "walkers": walkers, **listing_options, "stat": True}
+        options = parse_options(given)
+        drivers = drivers_for(options.storage_options or {}, _DRIVERS)
+        self._backend = DaosBackend(address_of(str(pool), str(cont), self._path), drivers, settings)
+        try:
+            self._reader = Reader(list_with(self._backend, options))
+        except NotADirectoryError as error:  # upstream's errno
+            raise OSError(errno.EINVAL, error.strerror, error.filename) from error
+        self._transform_fn = transform_fn
+        self._objects: Optional[Objects] = None
+        self._closed = False
+
+    @property
+    def objects(self) -> Optional[Objects]:
+        """Each file's absolute path in the container and its size. None once closed."""
+        if self._objects is None and not self._closed:
+            index = self._reader.index
+            prefix, sizes = os.path.join(self._path, ""), index.sizes
+            assert sizes is not None
+            paths = (
+                prefix + path
+                for chunk in index._packed_paths()
+                for path in chunk[:-1].decode("utf-8", "surrogateescape").split("\0")
+            )
+            self._objects = list(zip(paths, sizes.tolist()))
+        return self._objects
+
+    @objects.setter
+    def objects(self, objects: Objects) -> None:
+        self._objects = objects
+
+    def worker_init(self, worker_id: Optional[int]) -> None:
+        """Kept for ``worker_init_fn=``. It is not needed: each process connects by itself."""
+
+    def close(self) -> None:
+        """Let go of the connection. The dataset cannot be used afterwards."""
+        self._closed, self._objects = True, None
+        self._reader.close(disconnect=True)
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _positions(self) -> range:
+        if self._closed:
+            raise TypeError("this dataset has been closed; make a new one")
+        return range(len(self._reader.index if self._objects is None else self._objects))
+
+    def _samples_at(self, positions: Sequence[int]) -> Iterator[Any]:
+        if self._objects is not None:
+            yield from self._samples_of([self._objects[at] for at in positions])
+            return
+        for position, contents in zip(positions, self._reader.each(positions)):
+            if isinstance(contents, Exception):
+                raise contents
+            yield self._sample(contents, self._reader.index._relative(position), below_root=True)
+
+    def _samples_of(self, objects: Objects) -> Iterator[Any]:
+        paths = [encode_path(item[0]).lstrip(b"/") for item in objects]
+        return map(self._sample, self._backend.read_in_container(paths), paths)
+
+    def _sample(self, contents: bytes, path: bytes, below_root: bool = False) -> Any:
+        try:
+            return self._transform_fn(bytearray(contents))
+        except Exception as error:
+            url = self._backend.path(path) if below_root else self._backend.address.url(path)
+            named = naming(error, url)
+        raise named
+
+
+class Dataset(_Files, torch.utils.data.Dataset[Any]):
+    """A map-style dataset of the files in a DAOS container, each as a bytearray.
+
+    Args:
+        pool, cont: a label or UUID each.
+        path: an absolute path in the container. Default: all of it.
+        transform_fn: called on each sample.
+        readdir_batch_size: names for each request.
+        dir_cache_size: directories to keep open.
+        readdir_workers: processes that list.
+        **listing_options: those of ``list_files``.
+    """
+
+    __module__ = "parallel_fs_dataset.daos"
+
+    def __init__(
+        self,
+        pool: Optional[str] = None,
+        cont: Optional[str] = None,
+        path: Optional[str] = None,
+        transform_fn: Transform = _unchanged,
+        readdir_batch_size: int = 128,
+        dir_cache_size: int = 65536,
+        readdir_workers: int = 16,
+        **listing_options: "Unpack[ListingOptions]",
+    ) -> None:
+        sizes = readdir_batch_size, dir_cache_size, readdir_workers
+        super().__init__(pool, cont, path, transform_fn, *sizes, listing_options)
+
+    def __len__(self) -> int:
+        return len(self._positions())
+
+    def __getitem__(self, idx: int) -> Any:
+        return next(self._samples_at([self._positions()[idx]]))
+
+    def __getitems__(self, indices: Sequence[int]) -> List[Any]:
+        """Return a batch of any size."""
+        kind = type(self)
+        if (
+            kind.__getitem__ is not Dataset.__getitem__
+            and kind.__getitems__ is Dataset.__getitems__
+        ):
+            return [self[idx] for idx in indices]
+        positions = self._positions()
+        return list(self._samples_at([positions[idx] for idx in indices]))
+
+
+class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
+    """The files in a DAOS container, in order. Each DataLoader worker gets one stretch of them.
+
+    The arguments are those of ``Dataset``, and ``batch_size``: how many files to read at once.
+    """
+
+    __module__ = "parallel_fs_dataset.daos"
+
+    def __init__(
+        self,
+        pool: Optional[str] = None,
+        cont: Optional[str] = None,
+        path: Optional[str] = None,
+        transform_fn: Transform = _unchanged,
+        readdir_batch_size: int = 128,
+        batch_size: int = 32,
+        dir_cache_size: int = 65536,
+        readdir_workers: int = 16,
+        **listing_options: "Unpack[ListingOptions]",
+    ) -> None:
+        self._batch_size = _positive("batch_size", batch_size)
+        self._workset: Optional[Objects] = None
+        self._workset_is_shared = True  # between the workers
+        sizes = readdir_batch_size, dir_cache_size, readdir_workers
+        super().__init__(pool, cont, path, transform_fn, *sizes, listing_options)
+
+    @property
+    def workset(self) -> Optional[Objects]:
+        """Those of ``objects`` that this process iterates over. It can be replaced."""
+        objects = self.objects if self._workset is None or self._closed else self._workset
+        if objects is None or not self._workset_is_shared:
+            return objects
+        share = _share(range(len(objects)))
+        return objects if len(share) == len(objects) else objects[share.start : share.stop]
+
+    @workset.setter
+    def workset(self, objects: Objects) -> None:
+        self._workset = objects
+        self._workset_is_shared = torch.utils.data.get_worker_info() is None
+
+    def __iter__(self) -> Iterator[Any]:
+        positions, step = _share(self._positions()), self._batch_size
+        if self._workset is None:
+            for start in range(0, len(positions), step):
+                yield from self._samples_at(positions[start : start + step])
+            return
+        workset = self.workset or []
+        for start in range(0, len(workset), step):
+            yield from self._samples_of(workset[start : start + step])
+
+
+def _share(positions: range) -> range:
+    """Return this DataLoader worker's stretch."""
+    worker = torch.utils.data.get_worker_info()
+    if worker is None:
+        return positions
+    each = -(-len(positions) // worker.num_workers)
+    return positions[worker.id * each : (worker.id + 1) * each]

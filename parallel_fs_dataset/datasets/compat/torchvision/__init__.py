@@ -1,0 +1,195 @@
+"""``DatasetFolder`` and ``ImageFolder``: torchvision's, with a parallel listing and packed samples.
+
+Classes, samples, their order, errors and the methods that subclasses override are the original's.
+The exceptions are that an unreadable directory raises, and that a link loop is cut.
+"""
+
+import os
+import sys
+from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
+
+from ....backends import Root, backend_for, is_url
+from ....listing.options import parse_options
+from ....system.user_warnings import warn
+from ...samples import Transform
+from . import find_samples
+from .listings import Survey
+from .loading import ImageLoader, default_loader, is_default
+from .packed_lists import PackedList, pairs_in
+from .vision import TheirImageFolder, VisionDataset, transformed
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+    from ....listing.options import ListingOptions, OptionsBesideExtensions
+
+IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
+
+
+class _NotForwarded:
+    """A method that a wrapper's ``__getattr__`` does not find.
+
+    A DataLoader that found ``__getitems__`` that way would skip the wrapper's ``__getitem__``.
+    torchvision's datasets have none, so wrappers written for them do not guard against it.
+    """
+
+    def __init__(self, method: Any) -> None:
+        self._method = method
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if sys._getframe(1).f_code.co_name == "__getattr__":
+            raise AttributeError(self._method.__name__)
+        return self._method.__get__(instance, owner)
+
+
+class DatasetFolder(VisionDataset):
+    """Samples in a folder for each class, as in ``torchvision.datasets.DatasetFolder``.
+
+    Args:
+        root: a path or a URL.
+        loader: given a sample's path, or its full URL, returns the sample.
+        extensions: suffixes, in lower case. Give these or ``is_valid_file``.
+        transform: called on each sample.
+        target_transform: called on each target.
+        is_valid_file: given each file's path, says whether it is a sample.
+        allow_empty: keep a class that has no sample, instead of raising.
+        **listing_options: those of ``list_files``: include, exclude, hidden (True by default),
+            max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
+            stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
+    """
+
+    __module__ = "parallel_fs_dataset"
+
+    def __init__(
+        self,
+        root: Root,
+        loader: Callable[[Any], Any],
+        extensions: Optional[Iterable[str]] = None,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        is_valid_file: Optional[Callable[[Any], Any]] = None,
+        allow_empty: bool = False,
+        **listing_options: "Unpack[OptionsBesideExtensions]",
+    ) -> None:
+        survey = Survey(listing_options)
+        super().__init__(root, transform=transform, target_transform=target_transform)
+        with survey.as_current():
+            finds_classes = getattr(self.find_classes, "__func__", None)
+            if (finds_classes, self.make_dataset) == _OWN_STEPS:
+                find_samples.list_ahead(self.root, extensions, is_valid_file)
+            classes, class_to_idx = self.find_classes(self.root)
+            if "hidden" not in listing_options:
+                _warn_of_hidden(class_to_idx or ())
+            samples = self.make_dataset(
+                self.root,
+                class_to_idx=class_to_idx,
+                extensions=extensions,
+                is_valid_file=is_valid_file,
+                allow_empty=allow_empty,
+            )
+        pairs = pairs_in(samples)
+        self.loader = loader
+        self.extensions = extensions
+        self.classes = classes
+        self.class_to_idx = class_to_idx
+        self.samples = samples
+        self.targets: Any = [s[1] for s in samples] if pairs is None else PackedList(pairs.targets)
+        if not hasattr(self, "index"):  # a subclass written for torchvision may use the name
+            self.index = None if pairs is None else pairs.index
+
+        options = survey.options
+        # A subclass that replaces both steps may have any root, or none.
+        if is_default(loader) and self.root and isinstance(self.root, (str, bytes, os.PathLike)):
+            backend = backend_for(self.root, options.storage_options)
+            self.loader = ImageLoader(backend, find_samples.lead_of(self.root, backend))
+        if pairs is not None and isinstance(self.root, str) and is_url(self.root):
+            self.root = backend_for(self.root, options.storage_options).root  # has no password
+
+    def find_classes(self, directory: Root) -> Tuple[List[str], Dict[str, int]]:
+        """Return the names of the directory's folders, sorted, and a number for each."""
+        return find_samples.find_classes(directory)
+
+    @staticmethod
+    def make_dataset(
+        directory: Root,
+        class_to_idx: Dict[str, int],
+        extensions: Optional[Iterable[str]] = None,
+        is_valid_file: Optional[Callable[[Any], Any]] = None,
+        allow_empty: bool = False,
+    ) -> Any:
+        """Return the ``(path, target)`` of each sample in the folders of these classes."""
+        return find_samples.make_dataset(
+            directory, class_to_idx, extensions, is_valid_file, allow_empty
+        )
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> Tuple[Any, Any]:
+        path, target = self.samples[index]
+        return transformed(self, self.loader(path), target)
+
+    @_NotForwarded
+    def __getitems__(self, keys: Sequence[int]) -> List[Any]:
+        """Return ``self[key]`` for each key. The default loader reads slow storage concurrently."""
+        loader = getattr(self, "loader", None)
+        if isinstance(loader, ImageLoader):
+            return loader.batch(list(keys), getattr(self, "samples", ()), self.__getitem__)
+        return [self[key] for key in keys]
+
+
+_OWN_STEPS = DatasetFolder.find_classes, DatasetFolder.make_dataset
+
+
+class ImageFolder(DatasetFolder, TheirImageFolder):
+    """Images in a folder for each class, as in ``torchvision.datasets.ImageFolder``.
+
+    Args:
+        root: a path or a URL.
+        transform: called on each image.
+        target_transform: called on each target.
+        loader: given an image's path, or its full URL, returns it. The default gives a PIL image
+            in RGB, from any storage.
+        is_valid_file: given each file's path, says whether it is a sample, whatever its extension.
+        allow_empty: keep a class that has no image, instead of raising.
+        **listing_options: those of ``list_files``: extensions (in place of the usual ones),
+            include, exclude, hidden (True by default), max_depth, follow_symlinks, stat,
+            trust_extensions, on_list_error, walkers, concurrency, stall_timeout, start_method,
+            cache, refresh, distributed, storage_options, progress.
+    """
+
+    __module__ = "parallel_fs_dataset"
+
+    def __init__(
+        self,
+        root: Root,
+        transform: Transform = None,
+        target_transform: Transform = None,
+        loader: Callable[[Any], Any] = default_loader,
+        is_valid_file: Optional[Callable[[Any], Any]] = None,
+        allow_empty: bool = False,
+        **listing_options: "Unpack[ListingOptions]",
+    ) -> None:
+        options: Dict[str, Any] = dict(listing_options)
+        chosen = parse_options({"extensions": options.pop("extensions", None)}).selection.extensions
+        super().__init__(
+            root,
+            loader,
+            chosen or (IMAGE_EXTENSIONS if is_valid_file is None else None),
+            transform=transform,
+            target_transform=target_transform,
+            is_valid_file=is_valid_file,
+            allow_empty=allow_empty,
+            **options,
+        )
+        self.imgs = self.samples
+
+
+def _warn_of_hidden(classes: Iterable[Any]) -> None:
+    names = (name for name in classes if isinstance(name, str) and name != ".")
+    hidden = [name for name in names if name == "__MACOSX" or (name[:1] == "." and "/" not in name)]
+    if hidden:
+        warn(
+            f"{len(hidden):,} hidden folder(s), first {hidden[0]!r}, became a class, which shifts"
+            " the numbers of the others; pass hidden=False to leave them out, or True to keep them"
+        )

@@ -1,0 +1,75 @@
+"""The listings behind one constructor call: as few as the subclass's overrides allow.
+
+``find_classes`` and ``make_dataset`` have torchvision's signatures, with no room for listing
+options, and the second is static. So the constructor leaves its survey where both can find it.
+"""
+
+from __future__ import generator_stop
+
+import contextlib
+import os
+import threading
+from typing import Any, Dict, Iterator, Mapping, Set, Tuple
+
+from ....index import FileIndex
+from ....listing.options import Options, parse_options
+from ....listing.run import list_with
+from ....packed import unpack
+
+Suffixes = Tuple[str, ...]
+
+_thread = threading.local()
+
+
+def _selecting(options: Options, **changes: Any) -> Options:
+    return options._replace(selection=options.selection._replace(**changes))
+
+
+class Survey:
+    def __init__(self, listing_options: Mapping[str, Any]) -> None:
+        options = parse_options({"hidden": True, **listing_options})
+        self.options = _selecting(options, all_but_directories=True)
+        self.folders_seen: Dict[str, Set[str]] = {}  # by root
+        self._listed_ahead: Dict[str, FileIndex] = {}
+
+    @staticmethod
+    def current() -> "Survey":
+        """Return that of the constructor running in this thread, or one with default options."""
+        return getattr(_thread, "survey", None) or Survey({})
+
+    @contextlib.contextmanager
+    def as_current(self) -> Iterator[None]:
+        before, _thread.survey = getattr(_thread, "survey", None), self
+        try:
+            yield
+        finally:
+            _thread.survey = before
+
+    def list_ahead(self, root: str, suffixes: Suffixes) -> None:
+        """List once for both questions, knowing that every folder's files will be asked for."""
+        self._listed_ahead[root] = list_with(root, _selecting(self.options, extensions=suffixes))
+
+    def folders(self, root: str) -> Set[str]:
+        """Return the names of the root's folders."""
+        whole = self._listed_ahead.get(root)
+        # A folder that was skipped is in no table, and must still take its number.
+        if whole is not None and not whole.errors:
+            directories = filter(None, unpack(whole._table.sections["directories"]))
+            names = set(map(os.fsdecode, {path.partition(b"/")[0] for path in directories}))
+        else:
+            # One directory needs one walker, and the cache is for the listing of the files.
+            options = _selecting(self.options, folders_as_files=True, stat=False)
+            walkers = 0 if options.walkers == 0 else 1
+            options = options._replace(walkers=walkers, cache=False, progress=False)
+            names = set(list_with(root, options).relpaths())
+        self.folders_seen[root] = names
+        return names
+
+    def files(self, root: str, folders: Set[str], suffixes: Suffixes) -> FileIndex:
+        """List at least these top-level folders. The empty name stands for the root."""
+        if root in self._listed_ahead:
+            return self._listed_ahead.pop(root)
+        # Naming no folder is faster, and keeps a cache's key the same when a class is added.
+        wants_all = "" in folders or folders == self.folders_seen.get(root)
+        only = () if wants_all else tuple(sorted(folders))
+        return list_with(root, _selecting(self.options, extensions=suffixes, only_folders=only))

@@ -1,0 +1,1 @@
+"""From the blocks that walkers send to a finished table."""

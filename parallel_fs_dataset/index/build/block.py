@@ -1,0 +1,99 @@
+"""A stretch of directories with their files: what walkers send, and tables are made from."""
+
+import itertools
+from typing import Iterator, List, NamedTuple, Optional
+
+from ... import scanner
+from ...packed import Files, directory_key, numbers_in, pack, pack_numbers, unpack
+from ...system.shared_memory import Bytes
+
+
+class Block(NamedTuple):
+    """At least one directory, in index order, each with some or all of its files, sorted."""
+
+    directories: bytes
+    counts: bytes  # files in each directory
+    lengths: bytes  # bytes of names in each directory
+    files: Files
+    stamps: bytes = b""  # empty, or a record for each directory
+
+    @property
+    def file_count(self) -> int:
+        return sum(numbers_in(self.counts))
+
+    @property
+    def first_directory(self) -> bytes:
+        return self.directories[: self.directories.index(0)]
+
+    @property
+    def last_directory(self) -> bytes:
+        return self.directories[self.directories.rfind(0, 0, -1) + 1 : -1]
+
+    def one_by_one(self) -> Iterator["Block"]:
+        """Yield a block for each directory, without copying its files."""
+        names, sizes, mtimes = (memoryview(column) for column in self.files)
+        stamp_size = len(self.stamps) * 8 // len(self.counts)
+        row = offset = 0
+        for at, (directory, count, length) in enumerate(
+            zip(unpack(self.directories), numbers_in(self.counts), numbers_in(self.lengths))
+        ):
+            rows, own = slice(8 * row, 8 * (row + count)), slice(8 * at, 8 * at + 8)
+            files = Files(names[offset : offset + length], sizes[rows], mtimes[rows])
+            stamp = self.stamps[stamp_size * at : stamp_size * (at + 1)]
+            yield Block(directory + b"\0", self.counts[own], self.lengths[own], files, stamp)
+            row, offset = row + count, offset + length
+
+    def packed_paths(self, prefix: bytes = b"") -> bytes:
+        stops = pack_numbers(itertools.accumulate(numbers_in(self.counts)))
+        return scanner.paths(prefix, self.directories, stops, 0, self.files.names)
+
+
+def count_names(names: Bytes) -> int:
+    return bytes(names).count(0)
+
+
+class BlockMaker:
+    """Gathers directories into as few blocks as the order they come in allows."""
+
+    def __init__(self) -> None:
+        self._blocks: List[Block] = []
+        self._last_key: Optional[bytes] = None
+        self._directories: List[bytes] = []
+        self._files: List[Files] = []
+        self._stamps: List[bytes] = []
+
+    def add(self, directory: bytes, files: Files, stamp: bytes = b"") -> None:
+        """Add a directory whose files are sorted."""
+        key = directory_key(directory)
+        if self._last_key is not None and key <= self._last_key:
+            self._seal()
+        self._last_key = key
+        self._directories.append(directory)
+        self._files.append(files)
+        self._stamps.append(stamp)
+
+    def add_block(self, block: Block) -> None:
+        self._seal()
+        self._blocks.append(block)
+
+    def finish(self) -> List[Block]:
+        self._seal()
+        return self._blocks
+
+    def _seal(self) -> None:
+        if not self._directories:
+            return
+        counts = [count_names(files.names) for files in self._files]
+        names, *columns = map(b"".join, zip(*self._files))
+        whole = [column if len(column) == 8 * sum(counts) else b"" for column in columns]
+        stamp_size = max(map(len, self._stamps))
+        self._blocks.append(
+            Block(
+                pack(self._directories),
+                pack_numbers(counts),
+                pack_numbers(len(files.names) for files in self._files),
+                Files(names, *whole),
+                b"".join(stamp.ljust(stamp_size, b"\0") for stamp in self._stamps),
+            )
+        )
+        self._last_key, self._directories, self._files, self._stamps = None, [], [], []

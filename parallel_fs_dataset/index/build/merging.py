@@ -1,0 +1,105 @@
+"""Put blocks into index order.
+
+Blocks arrive in any order. Most are whole stretches of the index and pass through untouched. Where
+they interleave they are taken apart, and where one directory came in parts, its files are merged.
+The result depends on the names alone, never on where the cuts fell.
+"""
+
+import heapq
+import itertools
+from typing import Iterable, Iterator, List, Set, Tuple
+
+from ... import scanner
+from ...packed import Files, directory_key, pack_numbers
+from ...system.shared_memory import Bytes
+from ..directory_stamps import joined
+from .block import Block
+
+
+def in_index_order(blocks: List[Block]) -> Iterator[Block]:
+    """Empty the list, and yield its files in order. A block may go on in the last's directory."""
+    arrival = itertools.count()
+    heap: List[Tuple[bytes, int, Block, Iterator[Block]]] = []
+
+    def push_next(rest: Iterator[Block]) -> None:
+        block = next(rest, None)
+        if block is not None:
+            heapq.heappush(heap, (directory_key(block.first_directory), next(arrival), block, rest))
+
+    while blocks:
+        push_next(iter([blocks.pop()]))
+    parts: List[Block] = []
+    while heap:
+        key, _, block, rest = heapq.heappop(heap)
+        push_next(rest)
+        overlaps = bool(heap) and heap[0][0] <= directory_key(block.last_directory)
+        if not overlaps and not parts:
+            yield block
+        elif len(block.counts) > 8:
+            push_next(block.one_by_one())
+        else:
+            parts.append(block)
+            if not heap or heap[0][0] != key:
+                del block
+                yield from _merge_directory(parts)
+
+
+def _merge_directory(parts: List[Block]) -> Iterator[Block]:
+    """Empty the list of one directory's parts. Those that do not interleave are not copied."""
+    record = joined(part.stamps for part in parts)
+    yield Block(parts[0].directories, pack_numbers([0]), pack_numbers([0]), Files(b""), record)
+    parts[:] = [part._replace(stamps=b"") for part in parts if part.files.names]
+    parts.sort(key=lambda part: _first_name(part.files.names), reverse=True)
+    while parts:
+        group = [parts.pop()]
+        highest = _last_name(group[0].files.names)
+        while parts and _first_name(parts[-1].files.names) < highest:
+            group.append(parts.pop())
+            highest = max(highest, _last_name(group[-1].files.names))
+        group = [group[0] if len(group) == 1 else _interleave(group)]
+        yield group.pop()
+
+
+def _interleave(parts: List[Block]) -> Block:
+    sized = all(part.files.sizes for part in parts)
+    timed = all(part.files.mtimes for part in parts)
+    pieces = [
+        Files(names, sizes if sized else b"", mtimes if timed else b"")
+        for names, sizes, mtimes in (part.files for part in parts)
+    ]
+    files = Files(*scanner.merge(pieces))
+    count = sum(part.file_count for part in parts)
+    return Block(
+        parts[0].directories, pack_numbers([count]), pack_numbers([len(files.names)]), files
+    )
+
+
+def _first_name(names: Bytes) -> bytes:
+    reach = 256
+    while 0 not in bytes(names[:reach]):
+        reach *= 8
+    return bytes(names[:reach]).partition(b"\0")[0]
+
+
+def _last_name(names: Bytes) -> bytes:
+    reach = 256
+    while reach < len(names) and 0 not in bytes(names[-reach:-1]):
+        reach *= 8
+    return bytes(names[-reach:-1]).rpartition(b"\0")[2]
+
+
+def is_within(path: bytes, directories: Set[bytes]) -> bool:
+    """Tell whether the path is one of the directories, or lies below one."""
+    end = 0
+    while path[:end] not in directories:
+        end = path.find(b"/", end) + 1
+        if not end:
+            return False
+    return True
+
+
+def without_subtrees(blocks: Iterable[Block], directories: Set[bytes]) -> Iterator[Block]:
+    for block in blocks:
+        for one in block.one_by_one():
+            if not is_within(one.first_directory, directories):
+                yield one

@@ -1,0 +1,72 @@
+"""Take unchanged directories from an earlier table. Their names never travel to a walker."""
+
+import operator
+from typing import Iterable, Iterator, List, Optional, Tuple
+
+from ... import scanner
+from ...packed import directory_key, numbers_in, pack_numbers
+from ..directory_stamps import RECORD
+from ..table import Table
+from .block import Block
+
+Span = Tuple[int, int]  # directories of the earlier table, from the first up to the second
+
+_DIRECTORIES_A_BLOCK = 1 << 12
+_SMALL = 128  # files a directory, below which finding every name beats finding each border
+_KEYS_APART = 999  # so that a stretch fits one page of an object store
+_MOST_LANDMARKS = 1 << 14
+
+
+def number_of(table: Table, directory: bytes, guess: int) -> Optional[int]:
+    directories, key = table.directories, directory_key(directory)
+    low, high = 0, len(directories)
+    while low < high:
+        found = directories[guess] if low <= guess < high else None
+        if found == directory:
+            return guess
+        if found is not None:
+            low, high = (guess + 1, high) if directory_key(found) < key else (low, guess)
+        guess = (low + high) // 2
+    return None
+
+
+def children_of(table: Table, directory: bytes, number: int) -> Iterator[bytes]:
+    number += 1
+    while number < len(table.directories):
+        child = table.directories[number]
+        if not child.startswith(directory):
+            return
+        yield child
+        number = table.subtree_end(child, number)
+
+
+def landmarks_of(table: Table) -> Tuple[bytes, ...]:
+    """Return evenly spaced paths, in byte order."""
+    step = _KEYS_APART * (1 + len(table) // (_KEYS_APART * _MOST_LANDMARKS))
+    return tuple(sorted(map(table.path, range(step - 1, len(table) - 1, step))))
+
+
+def blocks_of(table: Table, spans: Iterable[Span]) -> List[Block]:
+    """Return blocks that are views of the table."""
+    return [
+        _block(table, first, min(first + _DIRECTORIES_A_BLOCK, stop))
+        for start, stop in spans
+        for first in range(start, stop, _DIRECTORIES_A_BLOCK)
+    ]
+
+
+def _block(table: Table, first: int, stop: int) -> Block:
+    starts = table.starts[first : stop + 1].tolist()
+    files = table.files(starts[0], starts[-1])
+    if starts[-1] - starts[0] < _SMALL * (stop - first):
+        every = numbers_in(scanner.marks(files.names, 1, 0, 0) + pack_numbers([len(files.names)]))
+        offsets = [every[row - starts[0]] for row in starts]
+    else:
+        offsets = list(map(table.names.offset, starts))
+    return Block(
+        table.directories.between(first, stop).tobytes(),
+        pack_numbers(map(operator.sub, starts[1:], starts)),
+        pack_numbers(map(operator.sub, offsets[1:], offsets)),
+        files,
+        table.sections["stamps"][RECORD.size * first : RECORD.size * stop].tobytes(),
+    )

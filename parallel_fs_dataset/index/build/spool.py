@@ -1,0 +1,76 @@
+"""Hold blocks until the listing ends: in memory up to a budget, then in a temporary file."""
+
+import contextlib
+import mmap
+from typing import IO, List, Optional, Tuple
+
+from ...packed import Files
+from ...system.shared_memory import Bytes
+from .block import Block
+
+MEMORY_BUDGET = 128 << 20
+_MAP_FROM = 1 << 16
+_ALL_PAGES_AT_ONCE = getattr(mmap, "MAP_POPULATE", 0)  # far cheaper than a fault for each
+
+
+def size_of(block: Block) -> int:
+    return sum(
+        map(len, [block.directories, block.counts, block.lengths, *block.files, block.stamps])
+    )
+
+
+def _mapped(column: Bytes) -> Bytes:
+    """Move it off the heap, which would keep its memory after the table has taken it over."""
+    if not isinstance(column, bytes) or len(column) < _MAP_FROM:
+        return column
+    memory = mmap.mmap(-1, len(column), mmap.MAP_PRIVATE | _ALL_PAGES_AT_ONCE)
+    memory.write(column)
+    return memoryview(memory)
+
+
+class Spool:
+    def __init__(self) -> None:
+        self._held: List[Block] = []
+        self._held_size = 0
+        self._spilled: List[Tuple[Block, List[slice]]] = []
+        self._file: Optional[IO[bytes]] = None
+
+    def add(self, block: Block) -> None:
+        size = sum(map(len, block.files))
+        if size and self._held_size + size > MEMORY_BUDGET:
+            self._spill(block)
+        else:
+            self._held.append(block._replace(files=Files(*map(_mapped, block.files))))
+            self._held_size += size
+
+    def _spill(self, block: Block) -> None:
+        import tempfile
+
+        try:
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - close() closes it
+            places = []
+            for column in block.files:
+                start = self._file.tell()
+                places.append(slice(start, start + self._file.write(column)))
+            self._file.flush()
+        except OSError as error:
+            cause = f"{error.strerror} while spilling a large listing; set TMPDIR to a larger disk"
+            raise OSError(error.errno, cause, tempfile.gettempdir()) from error
+        self._spilled.append((block._replace(files=Files(b"")), places))
+
+    def drain(self) -> List[Block]:
+        """Hand over every block. Spilled files are mapped, not read."""
+        blocks, self._held, self._held_size = self._held, [], 0
+        if self._file is not None:
+            view = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+            for block, places in self._spilled:
+                blocks.append(block._replace(files=Files(*(view[place] for place in places))))
+        self.close()
+        return blocks
+
+    def close(self) -> None:
+        if self._file is not None:
+            with contextlib.suppress(OSError):  # it retries a write whose failure has been raised
+                self._file.close()
+        self._file, self._spilled = None, []

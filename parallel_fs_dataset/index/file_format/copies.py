@@ -1,0 +1,100 @@
+"""Copy a file into memory once for all of a user's processes on a node.
+
+The copy is a file with no name, so it ends with its last user, however they end. Each user notes
+its descriptor in a small register, and a later one opens that through /proc. The register's lock
+makes ranks that start together wait for the first. If any of this fails, a process just makes a
+copy of its own.
+"""
+
+import contextlib
+import fcntl
+import os
+import time
+from typing import Iterator, List, Optional
+
+from ...system.shared_memory import nameless_file, write_at
+from .frame import TRAILER, Beat, Damage
+
+_CHUNK = 1 << 22
+_HOLDERS_KEPT = 64
+_PATIENCE_SECONDS = 10  # with another process's copying, and a second more for each:
+_BYTES_A_SECOND = 20_000_000
+
+
+def shared_copy(source: int, size: int, beat: Beat) -> int:
+    """Return a new descriptor of the file's content."""
+    status = os.fstat(source)
+    checksum = os.pread(source, 4, size - TRAILER.size).hex()
+    version = f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{size}-{checksum}"
+    with _register(_PATIENCE_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
+        adopted = (_adopt(line, version) for line in reversed(holders))
+        copy = next((found for found in adopted if found is not None), None)
+        if copy is None:
+            copy = _copy(source, size, beat)
+        holders.append(f"{version} /proc/{os.getpid()}/fd/{copy} {_identity(os.fstat(copy))}")
+    return copy
+
+
+def _identity(status: os.stat_result) -> str:
+    return f"{status.st_dev}-{status.st_ino}-{status.st_mtime_ns}"
+
+
+def _adopt(line: str, wanted: str) -> Optional[int]:
+    """Open a holder's copy, unless its process or descriptor has since become something else."""
+    with contextlib.suppress(OSError, ValueError):
+        version, path, identity = line.split()
+        if version == wanted and os.readlink(path).startswith("/memfd:pfsd"):
+            copy = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            if _identity(os.fstat(copy)) == identity:
+                return copy
+            os.close(copy)
+    return None
+
+
+def _copy(source: int, size: int, beat: Beat) -> int:
+    copy, done = nameless_file(), 0
+    try:
+        while done < size:
+            chunk = os.pread(source, min(_CHUNK, size - done), done)
+            if not chunk:
+                raise Damage("it was cut short while it was read")
+            write_at(copy, chunk, done)
+            done += len(chunk)
+            beat()
+    except BaseException:
+        os.close(copy)
+        raise
+    return copy
+
+
+@contextlib.contextmanager
+def _register(patience: float, beat: Beat) -> Iterator[List[str]]:
+    """Yield the register's lines, to add to. They are empty where it cannot be had."""
+    with contextlib.ExitStack() as cleanup:
+        holders: List[str] = []
+        locked = None
+        with contextlib.suppress(OSError):
+            flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+            register = os.open(f"/dev/shm/.pfsd-copies-{os.geteuid()}", flags, 0o600)
+            cleanup.callback(os.close, register)
+            if os.fstat(register).st_uid == os.geteuid() and _lock(register, patience, beat):
+                # Closing would not unlock it, had another thread forked meanwhile.
+                cleanup.callback(fcntl.flock, register, fcntl.LOCK_UN)
+                holders = os.pread(register, 1 << 16, 0).decode("ascii", "ignore").splitlines()
+                locked = register
+        yield holders
+        if locked is not None:
+            with contextlib.suppress(OSError):
+                os.ftruncate(locked, 0)
+                write_at(locked, "\n".join(holders[-_HOLDERS_KEPT:]).encode(), 0)
+
+
+def _lock(register: int, patience: float, beat: Beat) -> bool:
+    deadline = time.monotonic() + patience
+    while time.monotonic() < deadline:
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(register, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        time.sleep(0.01)
+        beat()
+    return False

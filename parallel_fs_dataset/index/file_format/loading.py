@@ -1,0 +1,205 @@
+"""Open a saved index. Whatever the file holds, the result is usable or an IndexFormatError.
+
+Nothing that later happens to the file may reach the job. A mapping of it is safe from a rename or
+a removal only on a local disk, and nowhere from a write in place, such as ``cp`` makes. So a file
+is mapped only if it is local and a copy would cost too much; see ``stored.copies`` for the rest.
+"""
+
+import builtins
+import os
+import re
+import stat
+from typing import Any, Dict, List, Mapping, Optional, Tuple, TypeVar, Union
+
+from ...backends import Root, backend_for, is_url
+from ...backends.base import Backend
+from ...errors import explaining_limits
+from ...packed import numbers_in, unpack
+from ...system.mounts import mount_of
+from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
+from ..errors import IndexFormatError
+from ..stats import LeftOut, Stats
+from ..table import Table
+from ..view import FileIndex
+from . import checks, frame
+from .checks import field, require, section
+from .frame import Beat, Damage
+
+MAP_FROM = 1 << 28  # bytes
+
+_OF_TABLE = ("names", "name_marks", "directories", "directory_marks", "starts")
+_OPTIONAL_IN_TABLE = ("sizes", "mtimes", "stamps")
+_WIDTHS = {"int64": 8, "float64": 8, "bool": 1}
+
+Counts = TypeVar("Counts", Stats, LeftOut)
+
+
+class NotAnIndexError(IndexFormatError):
+    """The file never was one, so it is somebody's data."""
+
+
+def is_index_file(path: Root) -> bool:
+    """Tell whether the path is a saved index, even a damaged or newer one."""
+    try:
+        local = frame.local_path(path)
+        if not stat.S_ISREG(os.stat(local).st_mode):
+            return False
+        with frame.open_for_reading(local) as file:
+            return frame.has_magic(file.fileno())
+    except (OSError, ValueError):
+        return False
+
+
+def load(
+    path: Root, root: Optional[Root], storage_options: Optional[Mapping[str, Any]]
+) -> FileIndex:
+    backend = None if root is None else backend_for(root, storage_options)
+    saved = Saved(frame.local_path(path), MAP_FROM, lambda: None)
+    return saved.index(backend or backend_for(saved.root, storage_options))
+
+
+class Saved:
+    """An index file, read and checked."""
+
+    def __init__(self, path: str, map_from: int, beat: Beat) -> None:
+        try:
+            with explaining_limits(path):
+                self._parse(_content(path, map_from, beat), path, beat)
+        except Damage as damage:
+            raise IndexFormatError(
+                f"{path!r} is a damaged index: {damage}; copy it again, or make it anew"
+            ) from None
+
+    def _parse(self, content: Frozen, path: str, beat: Beat) -> None:
+        view = view_of(content)
+        header, layout = frame.read(view, path, beat)
+        sections = {name: view[at : at + size] for name, (at, size) in layout.items()}
+        checks.check_table(sections, beat)
+        own = {name: layout[name] for name in _OF_TABLE + _OPTIONAL_IN_TABLE if name in layout}
+        self._table = table = Table(content, own)
+        require(not checks.has_overlong_name(table), "names")
+        self._rows, count = _rows(field(header, "rows", dict, type(None)), sections, len(table))
+        self._columns = dict(
+            _column(described, sections, f"column.{number}", count)
+            for number, described in enumerate(field(header, "columns", list))
+        )
+        self._errors = _errors(unpack(sections.get("errors", b"")))
+        self._stats = _counts(Stats(), field(header, "stats", dict))
+        self._left_out = _counts(LeftOut(), field(header, "left_out", dict))
+        self._fingerprint = field(header, "fingerprint", str, type(None))
+        known = self._fingerprint
+        require(known is None or re.fullmatch("[0-9a-f]{64}", known), "fingerprint")
+        self.root = os.fsdecode(_bytes_of(field(header, "root", str)))
+        is_absolute = self.root.startswith("/") or is_url(self.root)
+        require(is_absolute and "\0" not in self.root, "root")
+        require(len(self.root) <= checks.LONGEST_NAME, "root")
+        self.cache_key: Optional[str] = field(header, "cache_key", str, type(None))
+
+    def index(self, backend: Backend) -> FileIndex:
+        old_prefix = self.root.rstrip("/") + "/"
+        for error in self._errors:
+            if error.filename.startswith(old_prefix):
+                error.filename = backend.prefix + error.filename[len(old_prefix) :]
+        return FileIndex(
+            backend,
+            self._table,
+            rows=self._rows,
+            errors=self._errors,
+            stats=self._stats,
+            left_out=self._left_out,
+            columns=self._columns,
+            fingerprint=self._fingerprint,
+        )
+
+
+def require_index(descriptor: int, path: str) -> None:
+    if not frame.has_magic(descriptor):
+        raise NotAnIndexError(
+            f"{path!r} is not a saved index; for a list of paths, use FileIndex.from_manifest"
+        )
+
+
+def _content(path: str, map_from: int, beat: Beat) -> Frozen:
+    with frame.open_for_reading(path) as file:
+        descriptor = file.fileno()
+        require_index(descriptor, path)
+        size = frame.whole_size(descriptor)
+        beat()
+        content: Frozen
+        if size < SHARE_FROM:
+            content = file.read()
+        elif size >= map_from and mount_of(descriptor).is_local:
+            content = SharedBytes(os.dup(descriptor))
+        else:
+            from .copies import shared_copy
+
+            content = SharedBytes(shared_copy(descriptor, size, beat))
+    if len(view_of(content)) != size:
+        raise Damage("it changed while it was read")
+    return content
+
+
+def _rows(
+    stride: Optional[Dict[str, Any]], sections: Mapping[str, memoryview], files: int
+) -> Tuple[Union[range, Frozen], int]:
+    if stride is None:
+        rows = section(sections, "rows", 8)
+        checks.check_rows(numbers_in(rows), files)
+        return freeze(rows), len(rows) // 8
+    first, count, step = (field(stride, name, int) for name in ("first", "count", "step"))
+    last = first + (count - 1) * step
+    inside = count > 0 and 0 <= first < files and 0 <= last < files and 0 < abs(step) <= files
+    require(inside or (first, count, step) == (0, 0, 1), "rows")
+    return range(first, last + step, step), count
+
+
+def _bytes_of(text: str) -> bytes:
+    try:
+        return text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise Damage("its header holds an impossible name") from None
+
+
+def _counts(defaults: Counts, saved: Dict[str, Any]) -> Counts:
+    """Fields that a later release adds are passed over, and those it lacks keep their defaults."""
+    values: Dict[str, Any] = {}
+    for name, default in defaults._asdict().items():
+        if name in saved and isinstance(default, bytes):
+            values[name] = _bytes_of(field(saved, name, str))
+        elif name in saved:
+            values[name] = field(saved, name, int, type(default))
+            require(0 <= values[name] < 1 << 63, f"field {name!r}")
+    return defaults._replace(**values)
+
+
+def _errors(texts: List[bytes]) -> List[OSError]:
+    require(len(texts) % 4 == 0, "errors")
+    errors = []
+    for name, code, cause, filename in zip(*[iter(texts)] * 4):
+        kind = getattr(builtins, name.decode("ascii", "replace"), None)
+        require(re.fullmatch(rb"-?\d{1,10}", code), "errors")
+        if not (isinstance(kind, type) and issubclass(kind, OSError)):
+            kind = OSError
+        error = kind(int(code), cause.decode("utf-8", "replace"))
+        error.filename = os.fsdecode(filename)
+        errors.append(error)
+    return errors
+
+
+def _column(
+    described: Any, sections: Mapping[str, memoryview], place: str, count: int
+) -> Tuple[str, Any]:
+    import numpy as np
+
+    from ..columns import TextColumn
+
+    name, kind = field(described, "name", str), field(described, "type", str)
+    if kind == "text":
+        text = section(sections, place, 1)
+        offsets = section(sections, f"{place}.offsets", 8, count + 1)
+        checks.check_text(text, offsets)
+        return name, TextColumn(freeze(text), freeze(offsets))
+    require(kind in _WIDTHS, "column")
+    values = np.asarray(memoryview(section(sections, place, _WIDTHS[kind], count)))
+    require(kind != "bool" or not (values > 1).any(), "column")
+    return name, values.view(kind)

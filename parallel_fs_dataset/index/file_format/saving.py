@@ -1,0 +1,93 @@
+"""Write an index to a file: atomically, with no pickle and no secret, and without copying it."""
+
+import os
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from ...backends import Root
+from ...packed import encode_path, pack
+from ...system.atomic_write import replacing
+from ...system.shared_memory import Bytes, view_of
+from ..table import Table
+from ..view import FileIndex
+from . import frame
+from .checks import LONGEST_NAME, has_overlong_name
+
+_FINGERPRINT_FROM = 1 << 22  # files; for fewer, whoever needs it has it in a moment
+
+
+def save(
+    index: FileIndex,
+    path: Root,
+    cache_key: Optional[str] = None,
+    beat: frame.Beat = lambda: None,
+) -> None:
+    """Only a cache, whose key says how it was listed, has a use for the directories' stamps."""
+    target = frame.local_path(path)
+    table, rows = _table_and_rows(index)
+    if has_overlong_name(table):
+        raise ValueError(
+            f"cannot save {target!r}: a name or a directory's path is over {LONGEST_NAME:,} bytes;"
+            " leave that file out"
+        )
+    sections: Dict[str, Bytes] = dict(table.sections)
+    if cache_key is None:
+        sections.pop("stamps", None)
+    stride = None
+    if isinstance(rows, memoryview):
+        sections["rows"] = rows.cast("B") if rows else b""
+    else:
+        step = rows[1] - rows[0] if len(rows) > 1 else 1
+        stride = {"first": rows[0] if rows else 0, "count": len(rows), "step": step}
+        if step == 1 and len(rows) >= _FINGERPRINT_FROM:
+            index._fingerprint = index.fingerprint
+    if index._errors:
+        sections["errors"] = pack(text for error in index._errors for text in _texts(error))
+    header = {
+        "root": _portable(encode_path(index.root)),
+        "rows": stride,
+        "fingerprint": index._fingerprint,
+        "stats": index.stats._asdict(),
+        "left_out": {**index._left_out._asdict(), "example": _portable(index._left_out.example)},
+        "columns": _add_columns(index, sections),
+        "cache_key": cache_key,
+    }
+    try:
+        with replacing(target) as file:
+            frame.write(file, header, sections, beat)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, target) from None
+
+
+def _portable(name: bytes) -> str:
+    """Spell bytes for JSON in the same way under every locale."""
+    return name.decode("utf-8", "surrogateescape")
+
+
+def _table_and_rows(index: FileIndex) -> Tuple[Table, Sequence[int]]:
+    if 2 * len(index) >= len(index._table):
+        return index._table, index._rows
+    from .trimming import trimmed
+
+    return trimmed(index._table, index._rows)
+
+
+def _texts(error: OSError) -> List[bytes]:
+    kind = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
+    cause = str(error.strerror).replace("\0", " ").encode("utf-8", "backslashreplace")
+    filename = encode_path(os.fsdecode(error.filename or ""))
+    return [kind.__name__.encode(), b"%d" % (error.errno or 0), cause, filename]
+
+
+def _add_columns(index: FileIndex, sections: Dict[str, Bytes]) -> List[Dict[str, Any]]:
+    from ..columns import TextColumn
+
+    described = []
+    for number, (name, column) in enumerate(index._columns.items()):
+        if isinstance(column, TextColumn):
+            sections[f"column.{number}"] = view_of(column.text)
+            sections[f"column.{number}.offsets"] = view_of(column.offsets)
+            described.append({"name": name, "type": "text"})
+        else:
+            sections[f"column.{number}"] = column.ravel().view("uint8").data
+            described.append({"name": name, "type": column.dtype.name})
+    return described

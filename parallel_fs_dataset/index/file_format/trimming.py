@@ -1,0 +1,51 @@
+"""Cut a sub-index's table down to the rows that it uses.
+
+The first file of each top-level folder stays in the table, unselected. Classes are numbered from
+the table, so a saved sub-index still keeps its parent's numbering.
+"""
+
+from typing import Iterator, Sequence, Tuple
+
+import numpy as np
+
+from ... import scanner
+from ...packed import Files
+from ..build.block import BlockMaker
+from ..build.writing import build_table
+from ..table import Table
+
+_FILES_A_BLOCK = 1 << 16
+
+
+def trimmed(table: Table, rows: Sequence[int]) -> Tuple[Table, memoryview]:
+    """Return a smaller table, and the same files' rows in it."""
+    chosen = (
+        np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+        if isinstance(rows, range)
+        else np.asarray(rows, np.int64)
+    )
+    kept = np.union1d(chosen, np.fromiter(_first_of_each_folder(table), np.int64))
+    blocks = BlockMaker()
+    blocks.add(b"", Files(b""))
+    starts, at = table.starts, 0
+    while at < len(kept):
+        first = int(kept[at])
+        directory = table.directory_of(first)
+        until = int(kept.searchsorted(min(starts[directory + 1], first + _FILES_A_BLOCK)))
+        mask = np.zeros(kept[until - 1] + 1 - first, np.uint8)
+        mask[kept[at:until] - first] = 1
+        files = table.files(first, first + len(mask))
+        blocks.add(table.directories[directory], Files(*scanner.take(files, mask.tobytes())))
+        at = until
+    smaller = build_table(blocks.finish(), stat=table.column("sizes") is not None)
+    return smaller, memoryview(kept.searchsorted(chosen).astype(np.int64).tobytes()).cast("q")
+
+
+def _first_of_each_folder(table: Table) -> Iterator[int]:
+    row = 0
+    while row < len(table):
+        yield row
+        number = table.directory_of(row)
+        top = table.directories[number].partition(b"/")
+        after = table.subtree_end(top[0] + b"/", number) if top[1] else number + 1
+        row = table.starts[after]

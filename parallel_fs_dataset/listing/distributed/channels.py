@@ -1,0 +1,154 @@
+"""Messages between the hub and each other rank, sent and received without ever blocking.
+
+Threads do the waiting. Every link also carries a ping each second, whatever the caller is doing,
+so a rank that is only busy is never taken for one that is frozen or cut off.
+"""
+
+import contextlib
+import functools
+import pickle
+import threading
+import time
+from typing import Any, Callable, List, NamedTuple, Optional, Set, Tuple
+
+from ...pool.mailbox import Mailbox
+from .transports.base import Communicator
+
+HUB = 0
+FRAME_BYTES = 4 << 20
+
+_CHANNEL = 0
+_HEADER_BYTES = 8  # the size of the pickle that follows; 0 is a ping
+_PING_SECONDS = 1.0
+_CLOSE_SECONDS = 1.0
+
+
+class Lost(NamedTuple):
+    """Received in place of a message. No other follows from that rank."""
+
+    silent: bool  # otherwise its connection ended
+
+
+class Last(NamedTuple):
+    """The hub's last message. Closing a connection can drop data, so its arrival is confirmed."""
+
+    content: Any
+
+
+class Links:
+    def __init__(self, communicator: Communicator, patience: float) -> None:
+        self._communicator = communicator
+        self._patience = patience
+        self._rank = communicator.rank
+        peers = range(1, len(communicator.job_ranks)) if self._rank == HUB else [HUB]
+        self._quiet_seconds = dict.fromkeys(peers, 0.0)
+        self._open: Set[int] = set(peers)
+        self._broken: Set[int] = set()
+        self._inbox = Mailbox()
+        self._leaving = Mailbox()
+        self._sending = threading.Lock()
+        self._closing = threading.Event()
+        duties: List[Callable[[], None]] = [self._ping, self._see_off]
+        duties += (functools.partial(self._listen, peer) for peer in peers)
+        self._threads = [
+            threading.Thread(target=duty, name="pfsd-link", daemon=True) for duty in duties
+        ]
+
+    def start(self) -> None:
+        for thread in self._threads:
+            thread.start()
+
+    def send(self, peer: int, message: Any) -> None:
+        """A broken link is not reported here, but by ``receive``."""
+        if peer == self._rank:
+            self._inbox.put((peer, message))
+        else:
+            self._transmit(peer, pickle.dumps(message, protocol=4))
+
+    def receive(self, timeout: float) -> Optional[Tuple[int, Any]]:
+        """Return a sender and its message, or None if none came in time."""
+        received: Optional[Tuple[int, Any]] = self._inbox.get(timeout)
+        return received
+
+    def await_confirmations(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while self._open and time.monotonic() < deadline:
+            time.sleep(0.002)
+
+    def close(self) -> None:
+        self._closing.set()
+        self._leaving.put(None)
+        self._communicator.close()
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        for thread in self._threads:
+            if thread.ident is not None:
+                thread.join(max(0, deadline - time.monotonic()))
+
+    def _transmit(self, peer: int, data: bytes) -> None:
+        view = memoryview(data)
+        frames = [bytearray(len(data).to_bytes(_HEADER_BYTES, "little"))]
+        frames += (
+            bytearray(view[at : at + FRAME_BYTES]) for at in range(0, len(data), FRAME_BYTES)
+        )
+        try:
+            with self._sending:
+                for frame in frames:
+                    self._leaving.put(self._communicator.start_sending(peer, _CHANNEL, frame))
+        except ConnectionError:
+            self._broken.add(peer)
+
+    def _lose(self, peer: int, silent: bool) -> None:
+        with contextlib.suppress(KeyError):
+            self._open.remove(peer)
+            self._inbox.put((peer, Lost(silent)))
+
+    # The threads.
+
+    def _see_off(self) -> None:
+        """Keep each frame alive until it has left."""
+        wait: Callable[[], None]
+        for wait in iter(self._leaving.get, None):
+            with contextlib.suppress(ConnectionError):
+                wait()
+
+    def _ping(self) -> None:
+        # Counting pings, not reading the clock, lets a whole job be suspended and go on.
+        while not self._closing.wait(_PING_SECONDS):
+            for peer in self._open.copy():
+                self._quiet_seconds[peer] += _PING_SECONDS
+                # A connection that ends in the middle of a frame may not wake its listener.
+                if peer in self._broken and self._quiet_seconds[peer] > _PING_SECONDS:
+                    self._lose(peer, silent=False)
+                elif self._quiet_seconds[peer] > self._patience + _PING_SECONDS:
+                    self._lose(peer, silent=True)
+                else:
+                    self._transmit(peer, b"")
+
+    def _listen(self, peer: int) -> None:
+        try:
+            message = None
+            while not isinstance(message, Last):
+                message = self._next_message(peer)
+                if self._rank != HUB and isinstance(message, Last):
+                    self.send(peer, Last(None))
+                self._inbox.put((peer, message))
+            self._open.discard(peer)
+        except ConnectionError:
+            self._lose(peer, silent=False)
+        except Exception as error:  # no memory, or a class that this rank cannot import
+            self._inbox.put((peer, error))
+
+    def _next_message(self, peer: int) -> Any:
+        size = 0
+        while not size:
+            size = int.from_bytes(self._next_frame(peer, _HEADER_BYTES), "little")
+        data = bytearray()
+        while len(data) < size:
+            data += self._next_frame(peer, min(FRAME_BYTES, size - len(data)))
+        return pickle.loads(data)
+
+    def _next_frame(self, peer: int, size: int) -> bytearray:
+        frame = bytearray(size)
+        self._communicator.receive(peer, _CHANNEL, frame)
+        self._quiet_seconds[peer] = 0.0
+        return frame

@@ -1,0 +1,197 @@
+"""The one place that uses torch.distributed. Importing this module does not import torch.
+
+A listing borrows only the job's store. Through it the ranks connect a gloo group that torch does
+not register, and that ends with the listing. So the training group's back end, timeout and order
+of collectives do not matter, and ranks outside a subgroup need not take part.
+"""
+
+import contextlib
+import datetime
+import errno
+import hashlib
+import os
+import sys
+import threading
+import time
+from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple, TypeVar
+
+from ....pool import ListingStalledError, WorkerDiedError
+from ....pool.mailbox import Mailbox
+from ....pool.results import attempt, unwrap
+from .base import Communicator
+from .rendezvous import IncompleteError, RollCall, UnableError
+
+# A gloo timeout ends every connection of the group, so deadlines are kept by the callers.
+_NO_LIMIT = datetime.timedelta(days=20)
+_UNUSED_CHANNEL = 1 << 20
+_TICK = 0.1
+_GRACE_SECONDS = 3
+_STORE_LINGER_SECONDS = 0.5
+_NAME_AN_INTERFACE = "set GLOO_SOCKET_IFNAME to an interface that reaches all nodes"
+
+T = TypeVar("T")
+
+_using_the_store = threading.Lock()  # torch 1.10's client garbles calls from two threads
+
+
+@contextlib.contextmanager
+def launched_ranks() -> Iterator[Tuple[int, int]]:
+    """Yield (rank, world size), with a gloo group running if torchrun started several ranks."""
+    named = all(name in os.environ for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"))
+    if not named or os.environ["WORLD_SIZE"] == "1":
+        yield 0, 1
+        return
+    try:
+        import torch.distributed as dist
+    except ImportError as error:
+        raise ImportError(
+            "RANK and WORLD_SIZE are set, and ranks need torch to share a listing;"
+            " install parallel_fs_dataset[torch], or unset them"
+        ) from error
+    with contextlib.ExitStack() as teardown:
+        if not dist.is_initialized():
+            dist.init_process_group("gloo")
+            teardown.callback(dist.destroy_process_group)
+        yield dist.get_rank(), dist.get_world_size()
+
+
+def from_all_ranks(value: T) -> List[T]:
+    """Return each rank's value, within ``launched_ranks``. A collective: all must call."""
+    import torch.distributed as dist
+
+    values: List[Any] = [None] * dist.get_world_size()
+    try:
+        dist.all_gather_object(values, value)
+    except RuntimeError as error:
+        cause = "another rank has failed, died or fallen silent; see its log"
+        raise WorkerDiedError(errno.ECONNRESET, cause) from error
+    return values
+
+
+def connect(choice: Any, patience: float, root: str) -> Optional[Communicator]:
+    """Connect the ranks of a group, or of the job if ``choice`` is True. None if there is one.
+
+    ``root`` is for messages.
+    """
+    dist: Any = sys.modules.get("torch.distributed")  # no group exists without it
+    if not (dist and dist.is_available() and dist.is_initialized()):
+        return None
+    group = dist.group.WORLD if choice is True else choice
+    registry = dist.distributed_c10d
+    members = registry._pg_group_ranks.get(group)
+    if not members:
+        raise ValueError(
+            "distributed is not a running process group; pass True, or what new_group() returned"
+        )
+    if len(members) == 1:
+        return None
+    job_ranks = sorted(members, key=members.get)
+    name = hashlib.sha256(repr(job_ranks).encode()).hexdigest()[:16]
+    store = dist.PrefixStore(f"parallel_fs_dataset/{name}", registry._get_default_store())
+    rank = members[dist.get_rank()]
+    with _using_the_store:
+        return _meet(dist, store, rank, job_ranks, patience, root)
+
+
+def _meet(
+    dist: Any, store: Any, rank: int, job_ranks: Sequence[int], patience: float, root: str
+) -> Communicator:
+    roll_call = RollCall(store, rank, job_ranks)
+    try:
+        number = _within(
+            patience, lambda: roll_call.attend(patience, _obstacle(dist)), roll_call.abandon
+        )
+    except (IncompleteError, UnableError) as error:
+        time.sleep(_STORE_LINGER_SECONDS)  # this process may hold the store, and be about to exit
+        if isinstance(error, UnableError):
+            raise ConnectionError(errno.ENOTCONN, str(error), root) from None
+        raise ListingStalledError(errno.ETIMEDOUT, str(error), root) from None
+    except (RuntimeError, TimeoutError) as error:
+        cause = (
+            "the job's store, which rank 0 or its launcher holds, is gone or silent; see its log"
+        )
+        raise WorkerDiedError(errno.ECONNRESET, cause, root) from error
+    own_store = dist.PrefixStore(f"{number}/gloo", store)
+    limit = datetime.timedelta(seconds=min(patience, _NO_LIMIT.total_seconds()))
+    try:
+        gloo = _within(
+            patience, lambda: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit)
+        )
+    except (RuntimeError, TimeoutError) as error:
+        cause = (
+            f"rank {dist.get_rank()} cannot connect to the others; see whether one has died,"
+            f" or {_NAME_AN_INTERFACE}"
+        )
+        raise ConnectionError(errno.ENOTCONN, cause, root) from error
+    return _Gloo(gloo, rank, job_ranks)
+
+
+def _obstacle(dist: Any) -> str:
+    """Try gloo on this rank alone. Failing later would leave the others waiting to connect."""
+    try:
+        dist.ProcessGroupGloo(dist.HashStore(), 0, 1, _NO_LIMIT)
+    except RuntimeError as error:
+        cause = str(error).partition("\n")[0].rpartition(". ")[2]
+        return f"rank {dist.get_rank()}: gloo cannot start ({cause}); {_NAME_AN_INTERFACE}"
+    return ""
+
+
+def _within(
+    patience: float, action: Callable[[], Any], abandon: Callable[[], None] = lambda: None
+) -> Any:
+    """Call torch in a thread: a frozen store blocks past every timeout, and is deaf to Ctrl-C."""
+    outcome = Mailbox()
+    thread = threading.Thread(target=lambda: outcome.put(attempt(action)), daemon=True)
+    thread.start()
+    try:
+        waited = 0.0
+        while waited < 1.5 * patience + _GRACE_SECONDS:
+            result = outcome.get(_TICK)
+            if result is not None:
+                return unwrap(result)
+            waited += _TICK
+        raise TimeoutError
+    finally:
+        abandon()
+        thread.join(1)
+
+
+class _Gloo(Communicator):
+    def __init__(self, group: Any, rank: int, job_ranks: Sequence[int]) -> None:
+        self._group = group
+        self.rank = rank
+        self.job_ranks = job_ranks
+
+    def start_sending(self, peer: int, channel: int, data: bytearray) -> Callable[[], None]:
+        started = self._start("send", peer, channel, data)
+        return lambda: _finish(started, _NO_LIMIT)
+
+    def receive(self, peer: int, channel: int, into: bytearray) -> None:
+        _finish(self._start("recv", peer, channel, into), _NO_LIMIT)
+
+    def close(self) -> None:
+        # torch 1.10 has no abort(). Timing out does its job: it wakes every thread that waits.
+        for peer in range(len(self.job_ranks)):
+            if peer != self.rank:
+                with contextlib.suppress(ConnectionError):
+                    started = self._start("recv", peer, _UNUSED_CHANNEL, bytearray(1))
+                    _finish(started, datetime.timedelta(milliseconds=1))
+        # Now, not in a later collection: one in a forked child would wait for gloo's threads.
+        self._group = None
+
+    def _start(self, operation: str, peer: int, channel: int, data: bytearray) -> List[Any]:
+        import torch
+
+        tensor = torch.frombuffer(data, dtype=torch.uint8)
+        try:
+            return [getattr(self._group, operation)([tensor], peer, channel)]
+        except (RuntimeError, AttributeError) as error:  # the latter once closed
+            raise ConnectionError(str(error)) from None
+
+
+def _finish(started: List[Any], limit: datetime.timedelta) -> None:
+    """Empty the list, so that no traceback keeps gloo's sockets and threads alive."""
+    try:
+        started.pop().wait(limit)
+    except RuntimeError as error:
+        raise ConnectionError(str(error)) from None

@@ -1,0 +1,111 @@
+"""Find out, through a key-value store, whether every rank has come to a listing.
+
+A roll call is closed once, atomically: by rank 0 when all have answered, or by the first rank to
+give up. So all who came get the same outcome. Its number is kept in the store, not counted by each
+rank, so a rank that missed one listing is in step again for the next. torchrun keeps the store
+when it restarts a job, so answers count only if they are to a word that rank 0 has just made up.
+No call here waits for a key.
+"""
+
+import itertools
+import os
+import time
+from typing import Any, Sequence
+
+from .base import name_ranks
+
+_OPEN = "open"  # followed by rank 0's word, once it has come
+_COMPLETE = "complete"
+_UNABLE = "unable: "
+_LONGEST_PAUSE = 0.2
+
+
+class IncompleteError(Exception):
+    """Says who is missing, and what to do about it."""
+
+
+class UnableError(Exception):
+    """All came, and this is what keeps one of them from going on."""
+
+
+class RollCall:
+    """``store`` has the methods of a torch.distributed store, and serves these ranks alone."""
+
+    def __init__(self, store: Any, rank: int, job_ranks: Sequence[int]) -> None:
+        self._store = store
+        self._rank = rank
+        self._job_ranks = job_ranks
+        self._abandoned = False
+        self._number = 0
+        self._state = ""
+
+    def attend(self, patience: float, obstacle: str) -> int:
+        """Wait for all ranks. Return a number that they share, and no other listing has.
+
+        If any rank has an ``obstacle``, all raise it. A rank attends one roll call at a time.
+        """
+        self._find_open()
+        self._await_closing(patience, obstacle)
+        if self._state.startswith(_UNABLE):
+            raise UnableError(self._state[len(_UNABLE) :])
+        if self._state != _COMPLETE:
+            raise IncompleteError(self._state)
+        return self._number
+
+    def abandon(self) -> None:
+        """Make ``attend``, in another thread, end for everyone."""
+        self._abandoned = True
+
+    def _find_open(self) -> None:
+        for number in itertools.count(self._store.add("first", 0)):
+            # Expecting no value creates the key, or else returns what it holds.
+            self._number, self._state = number, ""
+            self._propose(_OPEN)
+            if self._state.startswith(_OPEN):
+                return
+
+    def _await_closing(self, patience: float, obstacle: str) -> None:
+        fresh = f"{_OPEN} {os.urandom(8).hex()}"
+        if self._rank == 0:
+            # Only where to start looking for an open one, so it may lag.
+            self._store.set("first", str(self._number))
+            self._propose(fresh)
+        answered, waited, pause = "", 0.0, 0.001
+        while self._state.startswith(_OPEN):
+            if answered != self._state:
+                answered = self._state
+                if obstacle:
+                    self._first_of_outcomes(_UNABLE + obstacle)
+                self._count(self._rank, add=1)
+                self._count("all", add=1)
+            if self._state == fresh and self._count("all") == len(self._job_ranks):
+                self._propose(self._first_of_outcomes(_COMPLETE))
+            elif self._abandoned:
+                me = name_ranks([self._job_ranks[self._rank]])
+                self._propose(f"{me} was interrupted before all ranks had come")
+            elif waited >= patience:
+                self._give_up(patience)
+            else:
+                time.sleep(pause)
+                waited, pause = waited + pause, min(pause * 1.2, _LONGEST_PAUSE)
+                self._state = self._store.get(str(self._number)).decode()
+
+    def _give_up(self, patience: float) -> None:
+        absent = [name for rank, name in enumerate(self._job_ranks) if not self._count(rank)]
+        self._propose(
+            f"{name_ranks(absent or self._job_ranks[:1])} did not join the listing in"
+            f" {patience:g} s; with distributed=, every rank must make the same call:"
+            " if one is only late, raise stall_timeout"
+        )
+
+    def _first_of_outcomes(self, outcome: str) -> str:
+        first: bytes = self._store.compare_set(f"{self._number}/{self._state}/outcome", "", outcome)
+        return first.decode()
+
+    def _count(self, who: object, add: int = 0) -> int:
+        answers: int = self._store.add(f"{self._number}/{self._state}/{who}", add)
+        return answers
+
+    def _propose(self, state: str) -> None:
+        """Change the state unless another rank has done so, and learn what it now is."""
+        self._state = self._store.compare_set(str(self._number), self._state, state).decode()

@@ -1,0 +1,90 @@
+"""What the scheduler and the walkers send each other. All of it pickles, to any rank."""
+
+from typing import Any, List, NamedTuple
+
+from ..backends.base import Run
+from ..index.build.block import Block
+from ..index.build.reusing import Span
+from ..index.stats import LeftOut
+from ..pool import Failure
+
+
+class Work(NamedTuple):
+    """Directories to walk, in index order; or one directory, and a part of it."""
+
+    directories: bytes  # packed
+    part: Any = None  # a back end's token, or Uninspected
+
+    @property
+    def directory_count(self) -> int:
+        return self.directories.count(0)
+
+    def split(self, pieces: int) -> List["Work"]:
+        """Cut into at most so many pieces of about equal size, in order."""
+        packed, cut, start = self.directories, [], 0
+        for left in range(pieces, 0, -1):
+            if start < len(packed):
+                end = packed.index(0, start + (len(packed) - start - 1) // left) + 1
+                cut.append(Work(packed[start:end], self.part))
+                start = end
+        return cut
+
+
+WHOLE_TREE = Work(b"\0")
+
+
+def take_directories(pile: List[Work], count: int) -> List[Work]:
+    """Remove and return the work for up to so many directories, from the start of the list."""
+    taken: List[Work] = []
+    for work in pile:
+        if work.directory_count > count:
+            break
+        count -= work.directory_count
+        taken.append(work)
+    del pile[: len(taken)]
+    if count and pile:
+        packed = pile[0].directories
+        cut = len(packed.rsplit(b"\0", count + 1)[0]) + 1
+        pile[0] = Work(packed[:cut])
+        taken.append(Work(packed[cut:]))
+    return taken
+
+
+class Uninspected(NamedTuple):
+    """Entries that each need a request, from a directory too large for one thread to ask about."""
+
+    run: Run
+    sized: bool  # the directory's other entries came with sizes, so keep these entries' too
+
+
+class Task(NamedTuple):
+    work: Work
+    seconds: float  # after which the walker hands back what it has not reached
+    others_idle: bool = True
+
+
+class Skip(NamedTuple):
+    """An error that ``on_list_error="skip"`` passed over."""
+
+    path: bytes  # a directory's ends in a slash
+    failure: Failure
+    spoils_directory: bool  # other parts of the directory may have been listed: drop them
+
+
+class Report:
+    """What one task found."""
+
+    def __init__(self) -> None:
+        self.blocks: List[Block] = []
+        self.reused: List[Span] = []  # of the earlier listing
+        self.files_reused = 0
+        self.unfinished: List[Work] = []
+        self.skips: List[Skip] = []
+        self.loops: List[bytes] = []  # links to their own ancestors
+        self.directories_given = 0  # in the task
+        self.directories = 0
+        self.directories_read = 0
+        self.hidden = 0
+        self.left_out = LeftOut()
+        self.seconds = 0.0
+        self.waited = False  # most of the time went in waiting for storage

@@ -1,0 +1,35 @@
+"""Tell a link to its own ancestor from a second way to some other folder."""
+
+import functools
+from typing import Hashable, Optional
+
+from ..backends.base import Backend
+from ..system.heartbeat import Heartbeat
+
+
+class Loops:
+    """Only links can make a loop, so a tree without them pays for no probe."""
+
+    def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
+        self._backend = backend
+        self._heartbeat = heartbeat
+        self._identity = functools.lru_cache(maxsize=4096)(self._probe)
+        self._above_root = functools.lru_cache(maxsize=1)(backend.identities_above_root)
+
+    def _probe(self, directory: bytes) -> Optional[Hashable]:
+        probe = self._backend.probe(directory)
+        self._heartbeat.beat()
+        return probe and probe.identity
+
+    def is_loop(self, link: bytes) -> bool:
+        self._heartbeat.start(link)
+        try:
+            target = self._probe(link)
+        except OSError:
+            return False  # walking it will fail too, and report that
+        if target is None:
+            return False
+        ends = [0, *(at + 1 for at, byte in enumerate(link[:-1]) if byte == ord("/"))]
+        return target in self._above_root() or any(
+            self._identity(link[:end]) == target for end in reversed(ends)
+        )

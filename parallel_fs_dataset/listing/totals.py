@@ -1,0 +1,74 @@
+"""Add up the walkers' reports: counts, skipped errors and link loops."""
+
+import time
+from typing import List, Set
+
+from ..backends.base import Backend
+from ..index.build.merging import is_within
+from ..index.build.reusing import Span
+from ..index.stats import LeftOut, Stats
+from ..packed import directory_key
+from ..system.user_warnings import warn
+from .messages import Report, Skip
+
+
+class Tally:
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._files = self._directories = self._directories_read = self._hidden = 0
+        self._skips: List[Skip] = []
+        self._loops: List[bytes] = []
+        self.reused: List[Span] = []
+        self.directories_pending = 0
+        self.left_out = LeftOut()
+
+    def add(self, report: Report) -> None:
+        self._files += sum(block.file_count for block in report.blocks) + report.files_reused
+        self.reused += report.reused
+        self._directories += report.directories
+        self._directories_read += report.directories_read
+        self._hidden += report.hidden
+        self._skips += report.skips
+        self._loops += report.loops
+        self.left_out = self.left_out.plus(report.left_out)
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(
+            self._files,
+            self._directories,
+            self._directories_read,
+            self._hidden,
+            time.monotonic() - self._started,
+            self.directories_pending,
+        )
+
+    @property
+    def spoiled(self) -> Set[bytes]:
+        """The directories that failed in one part, whose other parts must be dropped."""
+        return {skip.path for skip in self._skips if skip.spoils_directory}
+
+    def errors(self) -> List[OSError]:
+        """Return one error for each path skipped, in order."""
+        spoiled = self.spoiled
+        failures = {
+            directory_key(skip.path): skip.failure
+            for skip in self._skips
+            if not is_within(skip.path[: skip.path.rfind(b"/", 0, -1) + 1], spoiled)
+        }
+        errors = (failures[key].exception() for key in sorted(failures))
+        return [error for error in errors if isinstance(error, OSError)]
+
+    def warn_of_loops(self, backend: Backend) -> None:
+        if self._loops:
+            first = backend.path(min(self._loops))
+            warn(f"skipped {len(self._loops):,} link(s) to an ancestor, a loop: first {first!r}")
+
+
+def warn_of_skips(errors: List[OSError]) -> None:
+    if errors:
+        cause = str(errors[0].strerror).partition("; ")[0]
+        warn(
+            f"skipped {len(errors):,} path(s), first {errors[0].filename!r}: {cause};"
+            " index.errors has them all"
+        )

@@ -1,0 +1,48 @@
+"""The loops that touch every name: in C where it was compiled, and otherwise in Python.
+
+``portable`` documents each function. The two give identical results; ``PFSD_PURE_PYTHON=1``
+chooses the Python one. ``sweep`` is a short cut that only C has.
+"""
+
+from __future__ import generator_stop
+
+import os
+from typing import TYPE_CHECKING, Any, Callable, Iterator, Optional, Tuple
+
+from ..system.heartbeat import Heartbeat
+from . import portable
+
+_active = portable
+if not TYPE_CHECKING and os.environ.get("PFSD_PURE_PYTHON", "0") in ("", "0"):
+    try:
+        from . import _native as _active
+    except ImportError:
+        _active = portable
+
+NAME = "pure Python" if _active is portable else "C"
+
+hashed_size = _active.hashed_size
+inspect = _active.inspect
+marks = _active.marks
+merge = _active.merge
+paths = _active.paths
+read_entries = _active.read_entries
+screen = _active.screen
+sort = _active.sort
+take = _active.take
+sweep: Optional[Callable[..., Tuple[Any, ...]]] = getattr(_active, "sweep", None)
+
+
+def pages(descriptor: int, heartbeat: Heartbeat, size: int) -> Iterator[Tuple[bytes, bytes, int]]:
+    """Yield names, kinds and the cookie after them: one page, then about ``size`` at a time."""
+    if _active is portable and not portable.can_read_raw():
+        yield from portable.scandir_pages(descriptor, heartbeat, size)
+        return
+    wanted = 1
+    while True:
+        names, kinds, cookie = read_entries(descriptor, wanted, -1, heartbeat.memory)
+        if kinds:
+            yield names, kinds, cookie
+        if len(kinds) < wanted:
+            return
+        wanted = size

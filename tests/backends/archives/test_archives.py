@@ -1,0 +1,148 @@
+import errno
+import io
+import tarfile
+import zipfile
+
+import pytest
+
+import parallel_fs_dataset as pfs
+from parallel_fs_dataset.packed import encode_path
+from tests.support.places import zipped
+from tests.support.trees import Link
+
+
+def listed(url, **options):
+    return pfs.list_files(url, walkers=0, **options)
+
+
+def contents(index):
+    return {name: index.read(at) for at, name in enumerate(index.relpaths())}
+
+
+@pytest.fixture
+def archive(tmp_path):
+    def write(content, name="archive"):
+        (tmp_path / name).write_bytes(content)
+        return str(tmp_path / name)
+
+    return write
+
+
+def tarred(*members):
+    """Each member is a name with contents, a Link, or a 1-tuple of the name that it repeats."""
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, content in members:
+            info = tarfile.TarInfo(name)
+            if isinstance(content, Link):
+                info.type, info.linkname = tarfile.SYMTYPE, content
+            elif isinstance(content, tuple):
+                info.type, info.linkname = tarfile.LNKTYPE, content[0]
+            else:
+                info.size = len(content)
+            tar.addfile(info, io.BytesIO(content) if info.size else None)
+    return packed.getvalue()
+
+
+def test_zip_directory_is_gone_through_once_for_all_folders(archive, monkeypatch):
+    path = archive(zipped({f"{number // 2}/{number}": b"" for number in range(400)}))
+    passes, members = [], zipfile.ZipFile.infolist
+    monkeypatch.setattr(zipfile.ZipFile, "infolist", lambda self: passes.append(1) or members(self))
+
+    index = listed(f"zip://::{path}")
+
+    assert (len(index), index.stats.directories, len(passes)) == (400, 201, 1)
+
+
+def test_zip_names_are_utf8_even_if_it_does_not_say_so(archive):
+    unflagged = zipped({"XX.jpg": b"1"}).replace(b"XX", "é".encode())
+
+    assert encode_path(listed(f"zip://::{archive(unflagged)}").relpath(0)) == "é.jpg".encode()
+
+
+def test_archive_may_be_named_in_options_or_lie_in_another(archive):
+    inner = zipped({"a/1": b"one"})
+    by_option = listed("zip://a", storage_options={"fo": archive(inner, "inner.zip")})
+    nested = listed(f"zip://a::tar://x/inner.zip::{archive(tarred(('x/inner.zip', inner)))}")
+
+    assert contents(by_option) == contents(nested) == {"1": b"one"}
+    with pytest.raises(ValueError, match="names no archive"):
+        listed("zip://a")
+
+
+def test_tar_is_listed_as_unpacking_would_leave_it(archive):
+    path = archive(
+        tarred(
+            ("./a/1", b"old"),
+            ("a/1", b"new"),
+            ("a/hard", ("a/1",)),
+            ("b", Link("a")),
+            ("c/soft", Link("../a/1")),
+            ("c/loop", Link("..")),
+        )
+    )
+
+    with pytest.warns(UserWarning, match="loop"):
+        index = listed(f"tar://::{path}")
+
+    assert contents(index) == dict.fromkeys(["a/1", "a/hard", "b/1", "b/hard", "c/soft"], b"new")
+
+
+def test_link_out_of_an_archive_leads_nowhere(archive):
+    path = archive(tarred(("out", Link(archive(b"beside it", "neighbour")))))
+
+    with pytest.raises(FileNotFoundError, match="leads nowhere"):
+        listed(f"tar://::{path}")
+
+
+@pytest.mark.parametrize(
+    "protocol, content",
+    [
+        ("zip", zipped({"a": b"1", "b": b"2"})[:-30]),
+        ("tar", tarred(("a", b"1"), ("b", b"2"))[:1024]),
+        ("tar", tarred(("a", b"1"), ("b", b"2"))[:1100]),
+        ("tar", tarred(("a", b"1"), ("b", bytes(2000)))[:2000]),
+    ],
+    ids=["zip", "tar-between-members", "tar-in-a-header", "tar-in-a-member"],
+)
+def test_archive_that_is_cut_short_raises(archive, protocol, content):
+    with pytest.raises(OSError, match=f"not a whole {protocol} archive") as caught:
+        listed(f"{protocol}://::{archive(content)}")
+
+    assert caught.value.errno == errno.EIO
+
+
+def test_missing_archive_is_named(tmp_path):
+    with pytest.raises(FileNotFoundError) as caught:
+        listed(f"zip://::{tmp_path}/missing.zip")
+
+    assert caught.value.filename.endswith("missing.zip")
+
+
+def test_saved_index_of_an_archive_reads_after_loading(archive, tmp_path):
+    listed(f"zip://a::{archive(zipped({'a/b/1': b'one'}))}").save(tmp_path / "index")
+
+    assert contents(pfs.FileIndex.load(tmp_path / "index")) == {"b/1": b"one"}
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_every_member_that_is_listed_is_read_through_a_cache(archive, tmp_path, cache):
+    path = archive(tarred(("./d/a", b"1"), ("d/b", b"2"), ("d/\udcff", b"3")))
+    options = {"cache_storage": str(tmp_path / "cache")}
+    index = listed(f"{cache}::tar://d::{path}", storage_options=options)
+
+    assert contents(index) == contents(index) == {"a": b"1", "b": b"2", "\udcff": b"3"}
+    assert b"2" in [copy.read_bytes() for copy in tmp_path.glob("cache/*/*")]
+    with index.open(0) as file:
+        assert file.read() == b"1"
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_archives_that_share_a_cache_keep_their_own_members(archive, tmp_path, cache):
+    options = {"cache_storage": str(tmp_path / "cache")}
+    paths = [archive(zipped({"a": name.encode()}), name) for name in ("train", "val")]
+
+    indexes = [listed(f"{cache}::zip://::{path}", storage_options=options) for path in paths]
+
+    assert [index.read(0) for index in indexes] == [b"train", b"val"]
+    assert options == {"cache_storage": str(tmp_path / "cache")}
