@@ -97,7 +97,7 @@ def command(tree: Synthetic, flag: str) -> Seconds:
     reader = ["cat"] if flag == "--count" else ["wc", "-l"]
     with subprocess.Popen(reader, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as counter:
         os.dup2(counter.stdin.fileno(), 1)
-        with mock.patch.object(flags, "backend_from", lambda *_: tree), timed(seconds, flag):
+        with mock.patch.object(flags, "storage_from", lambda *_: tree), timed(seconds, flag):
             require(main(["list", tree.root, flag, "--no-progress"]) == 0, "exit code")
         os.dup2(2, 1)
         require(int(counter.communicate()[0]) == len(tree), "count")

@@ -4,8 +4,8 @@ import os
 import re
 from typing import Any, Mapping, Optional, Union
 
-from .base import Backend
-from .posix.storage import PosixBackend
+from .base import Storage
+from .posix.storage import PosixStorage
 
 Root = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 
@@ -16,11 +16,11 @@ def is_url(text: str) -> bool:
     return bool(_URL.match(text))
 
 
-def backend_for(
-    root: Union[Root, Backend], storage_options: Optional[Mapping[str, Any]] = None
-) -> Backend:
+def storage_for(
+    root: Union[Root, Storage], storage_options: Optional[Mapping[str, Any]] = None
+) -> Storage:
     """Choose the back end for a root, without touching the storage."""
-    if isinstance(root, Backend):
+    if isinstance(root, Storage):
         return root
     if not isinstance(root, (str, bytes, os.PathLike)):
         raise TypeError(f"root must be a path or a URL, not {type(root).__name__}")
@@ -28,11 +28,11 @@ def backend_for(
     if not text or "\0" in text:
         raise ValueError(f"root {text!r} is not a path; use '.' for the current folder")
     if text.lower().startswith("daos:/"):
-        from .daos import backend_for_url as daos_backend
+        from .daos import storage_for_url as daos_storage
 
-        return daos_backend(text, storage_options or {})
+        return daos_storage(text, storage_options or {})
     if _URL.match(text):
-        from .urls import backend_for_url
+        from .urls import storage_for_url
 
-        return backend_for_url(text, storage_options or {})
-    return PosixBackend(text)
+        return storage_for_url(text, storage_options or {})
+    return PosixStorage(text)

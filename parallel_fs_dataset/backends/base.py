@@ -27,7 +27,7 @@ from ..system.heartbeat import Heartbeat
 from ..system.shared_memory import Bytes
 
 
-class Run(NamedTuple):
+class Entries(NamedTuple):
     """Some entries of one directory, packed, in any order."""
 
     directory: bytes  # the scanned one or, where a scan covers a whole subtree, one below it
@@ -38,7 +38,7 @@ class Run(NamedTuple):
 
 
 class Part(NamedTuple):
-    """The rest of a scan, or some of it, for any walker to do. See ``Backend.parts_travel``."""
+    """The rest of a scan, or some of it, for any walker to do. See ``Storage.parts_travel``."""
 
     token: Any  # picklable, and not None
 
@@ -61,7 +61,7 @@ class Earlier(NamedTuple):
     stamps: Bytes = b""
 
 
-class Request(NamedTuple):
+class ScanRequest(NamedTuple):
     """What a listing asks of each scan. A back end may use it to save work, but need not filter."""
 
     heartbeat: Heartbeat  # beat after each storage call: the watchdog times the gaps
@@ -70,21 +70,21 @@ class Request(NamedTuple):
     follow_symlinks: bool
     prunes: bool  # filters may rule out whole directories, so walking can beat a flat listing
     walkers: int
-    landmarks: Tuple[bytes, ...] = ()  # sorted file paths from an earlier listing: where to split
+    split_hints: Tuple[bytes, ...] = ()  # sorted file paths from an earlier listing: where to split
     walks: Callable[[bytes], bool] = lambda directory: True  # False if filters rule it out
     others_idle: bool = True  # threads have nothing to do, so parts would be taken up at once
     earlier: Optional[Earlier] = None  # set if a sweep must take stamps
 
 
-class Probe(NamedTuple):
+class DirectoryStatus(NamedTuple):
     identity: Hashable  # equal for two paths to one directory
     stamp: Optional[Tuple[int, int]]  # mtime and ctime in nanoseconds, if they can be trusted
     margin: int = 2_000_000_000  # how old a stamp must be to count: for clock ticks, and skew
     lasting_identity: Optional[int] = None  # 64 bits, where ``identity`` differs between nodes
 
 
-class Swept(NamedTuple):
-    """What ``Backend.sweep`` got through: whole directories, filtered, in index order."""
+class FastWalkResult(NamedTuple):
+    """What ``Storage.fast_walk`` got through: whole directories, filtered, in index order."""
 
     directories: bytes
     counts: bytes  # files in each directory
@@ -103,7 +103,7 @@ class Swept(NamedTuple):
     links: int = 0  # left out of those
 
 
-class Backend:
+class Storage:
     root: str  # absolute, and without secrets: it is shown and saved
     suffix = ""  # what follows a relative path in a full one: the rest of a chained URL
 
@@ -131,7 +131,9 @@ class Backend:
         """The root and all else that says which data it names, such as an endpoint. No secret."""
         return self.root
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         """Yield runs and parts that together cover each entry once.
 
         ``part`` is None, or the token of a part that a scan of this directory yielded. Nothing
@@ -139,7 +141,9 @@ class Backend:
         """
         raise NotImplementedError
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         """Ask about each entry in turn. Needed only if runs can lack kinds, targets or sizes.
 
         Return the run with sizes, mtimes and true kinds: a link that is followed becomes what it
@@ -147,11 +151,13 @@ class Backend:
         """
         raise NotImplementedError
 
-    def sweep(self, pending: bytes, seconds: float, request: Request) -> Optional[Swept]:
+    def fast_walk(
+        self, pending: bytes, seconds: float, request: ScanRequest
+    ) -> Optional[FastWalkResult]:
         """Walk packed directories depth first, for names alone. An optional short cut."""
         return None
 
-    def probe(self, directory: bytes) -> Optional[Probe]:
+    def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         """Identify a directory, following links. None where the storage cannot."""
         return None
 

@@ -6,38 +6,38 @@ starts and forked walkers need not each import it.
 
 from typing import Any, Mapping
 
-from .archives.storage import ARCHIVE_READERS, ArchiveBackend
-from .base import Backend
-from .fsspec.caching import CachingBackend
-from .fsspec.generic import FsspecBackend
-from .fsspec.http import HttpBackend
-from .fsspec.servers import FtpBackend, SftpBackend
-from .posix.storage import PosixBackend
+from .archives.storage import ARCHIVE_READERS, ArchiveStorage
+from .base import Storage
+from .fsspec.caching import CachingStorage
+from .fsspec.generic import FsspecStorage
+from .fsspec.http import HttpStorage
+from .fsspec.servers import FtpStorage, SftpStorage
+from .posix.storage import PosixStorage
 from .remote.address import Address, parse_url
 
 _SPECIALISTS = {
-    "fsspec.implementations.ftp.FTPFileSystem": FtpBackend,
-    "fsspec.implementations.http.HTTPFileSystem": HttpBackend,
-    "fsspec.implementations.sftp.SFTPFileSystem": SftpBackend,
+    "fsspec.implementations.ftp.FTPFileSystem": FtpStorage,
+    "fsspec.implementations.http.HTTPFileSystem": HttpStorage,
+    "fsspec.implementations.sftp.SFTPFileSystem": SftpStorage,
 }
 
 
-def backend_for_url(url: str, storage_options: Mapping[str, Any]) -> Backend:
-    return _backend_at(parse_url(url, storage_options))
+def storage_for_url(url: str, storage_options: Mapping[str, Any]) -> Storage:
+    return _storage_at(parse_url(url, storage_options))
 
 
-def _backend_at(address: Address) -> Backend:
+def _storage_at(address: Address) -> Storage:
     # By the very class: one that a user has put in its place may list in another way.
     first = address.links[0]
     if first.is_local:
-        return PosixBackend(first.path)
+        return PosixStorage(first.path)
     if len(address.links) > 1:
         if first.driver_name in ARCHIVE_READERS:
-            return ArchiveBackend(address, _backend_at(address.inner))
+            return ArchiveStorage(address, _storage_at(address.inner))
         if first.is_cache:
-            return CachingBackend(address, _backend_at(address.inner))
+            return CachingStorage(address, _storage_at(address.inner))
     elif first.driver_name == "s3fs.core.S3FileSystem":
-        from .object_store.s3 import S3Backend  # it needs botocore
+        from .object_store.s3 import S3Storage  # it needs botocore
 
-        return S3Backend(address)
-    return _SPECIALISTS.get(first.driver_name, FsspecBackend)(address)
+        return S3Storage(address)
+    return _SPECIALISTS.get(first.driver_name, FsspecStorage)(address)

@@ -7,11 +7,11 @@ import os
 from typing import TYPE_CHECKING, Any, Mapping, Optional
 
 from ..packed import encode_path
-from . import Root, backend_for
-from .posix.storage import PosixBackend
+from . import Root, storage_for
+from .posix.storage import PosixStorage
 
 if TYPE_CHECKING:
-    from .fsspec.generic import FsspecBackend
+    from .fsspec.generic import FsspecStorage
 
 
 class Writer:
@@ -34,21 +34,21 @@ class Writer:
 
 
 class _PosixWriter(Writer):
-    def __init__(self, backend: PosixBackend) -> None:
-        self._backend = backend
+    def __init__(self, storage: PosixStorage) -> None:
+        self._storage = storage
 
     def is_empty(self) -> bool:
         try:
-            with os.scandir(self._backend.root) as entries:
+            with os.scandir(self._storage.root) as entries:
                 return next(entries, None) is None
         except FileNotFoundError:
             return True
 
     def make_directory(self, relative: str) -> None:
-        os.makedirs(self._backend.path(encode_path(relative)), exist_ok=True)
+        os.makedirs(self._storage.path(encode_path(relative)), exist_ok=True)
 
     def write(self, relative: str, data: bytes) -> None:
-        path = self._backend.path(encode_path(relative))
+        path = self._storage.path(encode_path(relative))
         try:
             with open(path, "wb") as file:
                 file.write(data)
@@ -57,20 +57,20 @@ class _PosixWriter(Writer):
 
 
 class _UrlWriter(Writer):
-    def __init__(self, backend: "FsspecBackend") -> None:
-        self._backend = backend
+    def __init__(self, storage: "FsspecStorage") -> None:
+        self._storage = storage
 
     def is_empty(self) -> bool:
-        return self._backend.is_empty()
+        return self._storage.is_empty()
 
     def make_directory(self, relative: str) -> None:
-        self._backend.make_directory(encode_path(relative))
+        self._storage.make_directory(encode_path(relative))
 
     def write(self, relative: str, data: bytes) -> None:
-        self._backend.write(encode_path(relative), data)
+        self._storage.write(encode_path(relative), data)
 
     def close(self) -> None:
-        self._backend.close()
+        self._storage.close()
 
 
 def writer_for(
@@ -85,14 +85,14 @@ def writer_for(
 
         writer: Writer = writer_for_url(url, storage_options or {}, directory_class)
         return writer
-    backend = backend_for(root, storage_options)
+    storage = storage_for(root, storage_options)
     if directory_class is not None:
-        raise ValueError(f"{backend.root}: only DAOS has directory classes; leave the option out")
-    if isinstance(backend, PosixBackend):
-        return _PosixWriter(backend)
-    from .fsspec.generic import FsspecBackend
-    from .fsspec.http import HttpBackend
+        raise ValueError(f"{storage.root}: only DAOS has directory classes; leave the option out")
+    if isinstance(storage, PosixStorage):
+        return _PosixWriter(storage)
+    from .fsspec.generic import FsspecStorage
+    from .fsspec.http import HttpStorage
 
-    if isinstance(backend, HttpBackend) or not isinstance(backend, FsspecBackend):
-        raise ValueError(f"{backend.root}: cannot write there; give a folder or a bucket")
-    return _UrlWriter(backend)
+    if isinstance(storage, HttpStorage) or not isinstance(storage, FsspecStorage):
+        raise ValueError(f"{storage.root}: cannot write there; give a folder or a bucket")
+    return _UrlWriter(storage)

@@ -6,8 +6,8 @@ import os
 import re
 from typing import Any, Container, Dict, Iterator, Optional
 
-from ..backends import backend_for
-from ..backends.base import Backend
+from ..backends import storage_for
+from ..backends.base import Storage
 from ..listing.options import Options, parse_options
 from .exits import UsageError
 from .output.messages import in_flags
@@ -130,9 +130,9 @@ def options_from(arguments: argparse.Namespace, **defaults: Any) -> Options:
         return parse_options(given)
 
 
-def backend_from(root: str, options: Options) -> Backend:
+def storage_from(root: str, options: Options) -> Storage:
     with as_usage_errors():
-        return backend_for(root, options.storage_options)
+        return storage_for(root, options.storage_options)
 
 
 @contextlib.contextmanager

@@ -9,9 +9,9 @@ import itertools
 from array import array
 from typing import Callable
 
-from ..backends.base import Backend, Run
+from ..backends.base import Entries, Storage
 from ..index import FileIndex
-from ..index.stats import LeftOut
+from ..index.stats import FilteredCounts
 from ..listing.filters import Filters, table_for
 from ..listing.options import Options, Selection
 from ..listing.run import list_with
@@ -21,22 +21,22 @@ from .output.rows import stretches
 
 
 def read_source(
-    backend: Backend, options: Options, lister: Callable[[Backend, Options], FileIndex] = list_with
+    storage: Storage, options: Options, lister: Callable[[Storage, Options], FileIndex] = list_with
 ) -> FileIndex:
     try:
-        return lister(backend, options)
+        return lister(storage, options)
     except NotADirectoryError as error:
-        if error.filename != backend.root:
+        if error.filename != storage.root:
             raise
     from ..index.file_format.loading import is_index_file
 
-    if not is_index_file(backend.root):
+    if not is_index_file(storage.root):
         cause = "neither a folder nor a saved index; give the folder that holds the files"
-        raise NotADirectoryError(errno.ENOTDIR, cause, backend.root)
-    index = FileIndex.load(backend.root, storage_options=options.storage_options)
+        raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
+    index = FileIndex.load(storage.root, storage_options=options.storage_options)
     if options.selection.hidden and index.stats.hidden:
         warn(
-            f"{backend.root!r} was saved without its {index.stats.hidden:,} hidden name(s),"
+            f"{storage.root!r} was saved without its {index.stats.hidden:,} hidden name(s),"
             " so -H cannot list them; give the folder, or build the index with -H"
         )
     return _filtered(index, options.selection)
@@ -50,9 +50,9 @@ def _filtered(index: FileIndex, selection: Selection) -> FileIndex:
     kept = array("q")
     for directory, names, start in stretches(index):
         if not directory or filters.judge_directory(directory) == DIRECTORY:
-            kinds = filters.screen(Run(directory, pack(names), bytes([FILE]) * len(names)))
+            kinds = filters.screen(Entries(directory, pack(names), bytes([FILE]) * len(names)))
             wanted = kinds.translate(table_for(FILE))
             kept.extend(itertools.compress(itertools.count(start), wanted))
     subset = index[kept]
-    subset._left_out = index._left_out.plus(LeftOut(files=len(index) - len(kept)))
+    subset._left_out = index._left_out.plus(FilteredCounts(files=len(index) - len(kept)))
     return subset

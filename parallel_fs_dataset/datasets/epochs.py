@@ -23,7 +23,7 @@ from multiprocessing import context, reduction
 from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Set, Tuple
 
 from ..system.shared_memory import nameless_file, write_at
-from .order import Pass
+from .order import EpochPosition
 from .pytorch import torch
 
 _PASSES_KEPT = 8
@@ -44,12 +44,14 @@ class Entry:
         self.spent = b""  # the ticket of the last request whose offset has been used
         self.spent_by_workers = False
         # By name, with the workers that have joined. A slow worker can be a pass behind.
-        self.passes: Dict[Any, Tuple[Pass, Set[int]]] = {}
+        self.passes: Dict[Any, Tuple[EpochPosition, Set[int]]] = {}
         self.last_epoch: Optional[int] = None  # that a pass took samples from
         self.fingerprint = ""
 
-    def pass_for(self, request: Request) -> Pass:
-        return Pass(request.epoch, 0 if self.spent == request.ticket else request.start or 0)
+    def pass_for(self, request: Request) -> EpochPosition:
+        return EpochPosition(
+            request.epoch, 0 if self.spent == request.ticket else request.start or 0
+        )
 
     def post(self, name: Any, request: Request) -> None:
         others = [item for item in self.passes.items() if item[0] != name]
@@ -57,7 +59,7 @@ class Entry:
         self.spent = request.ticket
 
 
-class Board:
+class SharedEpochState:
     """Entries by driver. A child being started shares them; any other pickle gets a copy."""
 
     def __init__(self, passed: Any = None, contents: bytes = b"") -> None:
@@ -67,9 +69,9 @@ class Board:
 
     def __reduce__(self) -> Tuple[Any, ...]:
         if context.get_spawning_popen() is not None:
-            return Board, (reduction.DupFd(self._descriptor),)
+            return SharedEpochState, (reduction.DupFd(self._descriptor),)
         with self.entries() as entries:
-            return Board, (None, pickle.dumps(entries))
+            return SharedEpochState, (None, pickle.dumps(entries))
 
     @contextlib.contextmanager
     def entries(self) -> Iterator[Dict[int, Entry]]:
@@ -86,9 +88,9 @@ class Board:
 
 class Epochs:
     def __init__(self) -> None:
-        self._board = Board()
+        self._board = SharedEpochState()
         self._request = Request()
-        self._own_pass: Optional[Pass] = None  # what a worker has been told itself
+        self._own_pass: Optional[EpochPosition] = None  # what a worker has been told itself
         self._passes_in_worker = 0
         self._sender = self._receiver = 0  # the pids at the two ends of a pickle
 
@@ -109,7 +111,7 @@ class Epochs:
     def request(self, epoch: int, start: Optional[int] = None, done: int = 0) -> None:
         """Set the next pass. Only a worker can be told what it has ``done``."""
         if torch.utils.data.get_worker_info() is not None:
-            self._request, self._own_pass = Request(epoch), Pass(epoch, start or 0, done)
+            self._request, self._own_pass = Request(epoch), EpochPosition(epoch, start or 0, done)
             return
         self._request = Request(epoch, start, os.urandom(8), os.getpid())
         with self._entry() as entry:
@@ -117,12 +119,12 @@ class Epochs:
             if start is not None:
                 entry.last_epoch = None  # going back to an epoch on purpose
 
-    def upcoming(self) -> Pass:
+    def upcoming(self) -> EpochPosition:
         """Return the pass that ``begin`` would, without spending its offset."""
         with self._entry() as entry:
             return self._own_pass or entry.pass_for(self._request)
 
-    def begin(self) -> Pass:
+    def begin(self) -> EpochPosition:
         worker = torch.utils.data.get_worker_info()
         with self._entry() as entry:
             request, name = self._request, None

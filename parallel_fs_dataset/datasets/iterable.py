@@ -11,7 +11,7 @@ from ..listing.options import _flag, _one_of
 from ..system.user_warnings import warn
 from . import ranks
 from .epochs import Epochs
-from .order import Order, Pass, Seat
+from .order import EpochPosition, Order, Partition
 from .pytorch import torch
 from .samples import Classes, Fetched, Samples, Source, Target, Transform
 
@@ -34,23 +34,23 @@ def _whole(name: str, value: Any, lowest: Optional[int] = 0) -> int:
     return operator.index(value)
 
 
-def _given_rank(rank: Optional[int], world_size: Optional[int]) -> Optional[Seat]:
+def _given_rank(rank: Optional[int], world_size: Optional[int]) -> Optional[Partition]:
     if rank is None and world_size is None:
         return None
     if world_size is not None:
         world_size = _whole("world_size", world_size, 1)
     if world_size is None or (rank is None and world_size > 1):
         raise ValueError("give rank and world_size together, or neither to use torch.distributed")
-    seat = Seat(0 if rank is None else _whole("rank", rank), world_size)
-    if seat.number >= seat.of:
+    partition = Partition(0 if rank is None else _whole("rank", rank), world_size)
+    if partition.number >= partition.of:
         raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
-    return seat
+    return partition
 
 
 class _Progress:
     """How far one pass has come in this process."""
 
-    def __init__(self, begin: Pass) -> None:
+    def __init__(self, begin: EpochPosition) -> None:
         self.epoch, self.start, self.done = begin
 
 
@@ -97,7 +97,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
             uneven=_one_of("pad", "drop", "keep")("uneven", uneven),
         )
         self._given_rank = _given_rank(rank, world_size)
-        self._pickled_rank: Optional[Seat] = None
+        self._pickled_rank: Optional[Partition] = None
         super().__init__(
             source,
             transform,
@@ -117,11 +117,11 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         # A spawned worker has no process group to ask.
         return {**super().__getstate__(), "_pickled_rank": self._known_rank()}
 
-    def _known_rank(self) -> Optional[Seat]:
+    def _known_rank(self) -> Optional[Partition]:
         return self._given_rank or ranks.rank_in_group() or self._pickled_rank
 
-    def _rank(self) -> Seat:
-        return self._known_rank() or Seat()
+    def _rank(self) -> Partition:
+        return self._known_rank() or Partition()
 
     def __len__(self) -> int:
         """Count this rank's samples in a whole epoch."""
@@ -165,7 +165,9 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         # Unlike a generator, a map goes on after an error, for a caller who catches it.
         return map(give, enumerate(self._stream(begin, self._rank(), worker), begin.done + 1))
 
-    def _stream(self, begin: Pass, rank: Seat, worker: Seat) -> Iterator[Tuple[int, Fetched]]:
+    def _stream(
+        self, begin: EpochPosition, rank: Partition, worker: Partition
+    ) -> Iterator[Tuple[int, Fetched]]:
         if self._order.shuffle and worker.number == 0:
             repeats = self._epochs.repeats(begin.epoch)
             if repeats and not (begin.start or begin.done):
@@ -220,7 +222,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
             if in_driver and epoch < self._epochs.epoch and not self._order.share(rank, start):
                 # StatefulDataLoader loads late: a finished epoch must not undo set_epoch(next).
                 return
-        elif Seat(*saved_worker) != worker:
+        elif Partition(*saved_worker) != worker:
             raise ValueError(
                 f"the state is of worker {state['worker']} of {state['workers']}, and this is"
                 f" worker {worker.number} of {worker.of}; to change num_workers,"

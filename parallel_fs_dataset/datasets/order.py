@@ -15,14 +15,14 @@ from .permutation import shuffled
 _CHUNK = 1 << 12  # positions computed at once
 
 
-class Seat(NamedTuple):
+class Partition(NamedTuple):
     """One of several ranks, or of several workers."""
 
     number: int = 0
     of: int = 1
 
 
-class Pass(NamedTuple):
+class EpochPosition(NamedTuple):
     """Where a worker's pass over the data begins."""
 
     epoch: int
@@ -37,13 +37,13 @@ class Order(NamedTuple):
     batch_size: int
     uneven: str
 
-    def share(self, rank: Seat, start: int = 0) -> int:
+    def share(self, rank: Partition, start: int = 0) -> int:
         """Count a rank's samples."""
         each, extra = divmod(max(self.files - start, 0), rank.of)
         gets_one_more = {"pad": extra > 0, "drop": False, "keep": rank.number < extra}
         return each + gets_one_more[self.uneven]
 
-    def positions(self, begin: Pass, rank: Seat, worker: Seat) -> Iterator[int]:
+    def positions(self, begin: EpochPosition, rank: Partition, worker: Partition) -> Iterator[int]:
         """Yield the index position of each sample that a worker has yet to give."""
         share = self.share(rank, begin.start)
         batch_size = min(self.batch_size, self.files)

@@ -6,20 +6,20 @@ from types import FrameType
 from typing import Any, Optional
 
 from ..system.user_warnings import warn
-from .order import Seat
+from .order import Partition
 from .pytorch import torch
 
 
-def rank_in_group() -> Optional[Seat]:
+def rank_in_group() -> Optional[Partition]:
     distributed = torch.distributed
     if distributed.is_available() and distributed.is_initialized():
-        return Seat(distributed.get_rank(), distributed.get_world_size())
+        return Partition(distributed.get_rank(), distributed.get_world_size())
     return None
 
 
-def worker_in_loader() -> Seat:
+def worker_in_loader() -> Partition:
     worker = torch.utils.data.get_worker_info()
-    return Seat() if worker is None else Seat(worker.id, worker.num_workers)
+    return Partition() if worker is None else Partition(worker.id, worker.num_workers)
 
 
 def warn_if_launched_as_a_rank() -> None:

@@ -59,12 +59,12 @@ class Reader:
     def each(self, positions: Iterable[int]) -> Generator[Contents, None, None]:
         """Yield each file's bytes, or the error that reading it raised. Positions may be lazy."""
         _in_use.add(self)
-        backend, remaining = self.index._backend, iter(positions)
-        if backend.batches_reads:
+        storage, remaining = self.index._storage, iter(positions)
+        if storage.batches_reads:
             yield from self._in_batches(remaining)
             return
         for position in remaining:
-            if self._slowness > _SLOW_MARK and backend.threads_help:
+            if self._slowness > _SLOW_MARK and storage.threads_help:
                 yield from self._in_threads(itertools.chain([position], remaining))
                 continue
             started = perf_counter()
@@ -84,7 +84,7 @@ class Reader:
 
     def one(self, position: int, limit: float = math.inf) -> Optional[Contents]:
         try:
-            return self.index._backend.read_within(self.index._relative(position), limit)
+            return self.index._storage.read_within(self.index._relative(position), limit)
         except Exception as error:
             return error
 
@@ -98,9 +98,9 @@ class Reader:
         """End the threads and, if asked, the connection, unless another reader is using it."""
         self.stop_threads()
         _in_use.discard(self)
-        backend = self.index._backend
-        if disconnect and not any(other.index._backend is backend for other in _in_use):
-            backend.close()
+        storage = self.index._storage
+        if disconnect and not any(other.index._storage is storage for other in _in_use):
+            storage.close()
 
     def _measure(self, contents: Contents) -> int:
         if isinstance(contents, Exception):
@@ -173,7 +173,7 @@ class Reader:
     def _batch(self, positions: List[int]) -> Iterator[Contents]:
         batch: Iterable[Contents]
         try:
-            batch = self.index._backend.read([self.index._relative(at) for at in positions])
+            batch = self.index._storage.read([self.index._relative(at) for at in positions])
         except Exception as error:
             # One bad file fails the whole batch. Reading singly finds it, and saves the others.
             batch = map(self.one, positions) if len(positions) > 1 else [error]

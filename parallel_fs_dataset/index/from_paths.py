@@ -10,8 +10,8 @@ import re
 from collections import defaultdict
 from typing import Any, Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
-from ..backends import Root, backend_for
-from ..backends.base import Backend
+from ..backends import Root, storage_for
+from ..backends.base import Storage
 from ..packed import Files, directory_key, encode_path, pack, pack_numbers
 from ..system.shared_memory import freeze
 from .build.block import Block
@@ -29,14 +29,14 @@ def from_paths(
 ) -> FileIndex:
     if isinstance(relpaths, (str, bytes, os.PathLike)):
         raise TypeError("relpaths is one path; pass a list, or read a file with from_manifest()")
-    backend = backend_for(root, storage_options)
+    storage = storage_for(root, storage_options)
     place = "relpaths[{}]".format
     paths = [_encoded(path, position) for position, path in enumerate(relpaths)]
-    relative = relative_to(backend, paths, place)
+    relative = relative_to(storage, paths, place)
     for position, path in enumerate(relative):
         if is_directory(path):
             raise ValueError(f"{place(position)}: {shown(paths[position])} does not name a file")
-    return index_of(backend, relative)
+    return index_of(storage, relative)
 
 
 def _encoded(path: Root, position: int) -> bytes:
@@ -59,7 +59,7 @@ def is_directory(relative: bytes) -> bool:
     return relative[-1:] in (b"", b"/")
 
 
-def relative_to(backend: Backend, paths: List[bytes], place: Place) -> List[bytes]:
+def relative_to(storage: Storage, paths: List[bytes], place: Place) -> List[bytes]:
     """Return each path, full or relative already, as the index spells it.
 
     One that can only be a directory ends in a slash, or is empty. One outside the root raises.
@@ -68,7 +68,7 @@ def relative_to(backend: Backend, paths: List[bytes], place: Place) -> List[byte
     if packed.count(0) != len(paths) + 1:
         position = next(at for at, path in enumerate(paths) if 0 in path)
         raise ValueError(f"{place(position)}: {shown(paths[position])} holds a NUL; no path does")
-    prefix, suffix = encode_path(backend.prefix), encode_path(backend.suffix)
+    prefix, suffix = encode_path(storage.prefix), encode_path(storage.suffix)
     if not suffix:
         # Nearly every list is tidy but for one lead on all its paths. That needs no loop.
         for lead in (b"\0" + prefix, b"\0./"):
@@ -82,7 +82,7 @@ def relative_to(backend: Backend, paths: List[bytes], place: Place) -> List[byte
         within = inside(path, prefix, suffix)
         if within is None:
             raise ValueError(
-                f"{place(position)}: {shown(path)} is outside the root {backend.root!r};"
+                f"{place(position)}: {shown(path)} is outside the root {storage.root!r};"
                 " give a root that holds every path"
             )
         relative.append(within)
@@ -146,7 +146,7 @@ def _tidy(relative: bytes) -> bytes:
 
 
 def index_of(
-    backend: Backend,
+    storage: Storage,
     relpaths: List[bytes],
     columns: Optional[Mapping[str, Column]] = None,
     sizes: Optional[Sequence[int]] = None,
@@ -172,7 +172,7 @@ def index_of(
     files = Files(b"".join(names), _by_row(sizes, rows), _by_row(mtimes, rows))
     block = Block(pack(directories), pack_numbers(counts), pack_numbers(map(len, names)), files)
     return FileIndex(
-        backend,
+        storage,
         build_table([block], stat=sizes is not None and mtimes is not None),
         rows=None if rows is None else freeze(pack_numbers(rows)),
         columns=columns,

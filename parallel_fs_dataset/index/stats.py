@@ -14,7 +14,7 @@ class Stats(NamedTuple):
     directories_pending: int = 0
 
 
-class LeftOut(NamedTuple):
+class FilteredCounts(NamedTuple):
     """What the filters removed, to explain an empty result."""
 
     files: int = 0
@@ -22,8 +22,8 @@ class LeftOut(NamedTuple):
     links: int = 0
     example: bytes = b""  # the name of one of the files
 
-    def plus(self, other: "LeftOut") -> "LeftOut":
-        return LeftOut(
+    def plus(self, other: "FilteredCounts") -> "FilteredCounts":
+        return FilteredCounts(
             self.files + other.files,
             self.directories + other.directories,
             self.links + other.links,

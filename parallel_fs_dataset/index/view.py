@@ -20,10 +20,10 @@ from typing import (
 )
 
 from ..backends import Root
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..packed import numbers_in, pack
 from ..system.shared_memory import Frozen, freeze, view_of
-from .stats import LeftOut, Stats
+from .stats import FilteredCounts, Stats
 from .table import Table
 
 if TYPE_CHECKING:
@@ -43,22 +43,22 @@ class FileIndex(Sequence[str]):
 
     def __init__(
         self,
-        backend: Backend,
+        storage: Storage,
         table: Table,
         *,
         rows: Union[range, Frozen, None] = None,
         errors: Iterable[OSError] = (),
         stats: Optional[Stats] = None,
-        left_out: Optional[LeftOut] = None,
+        left_out: Optional[FilteredCounts] = None,
         columns: Optional[Mapping[str, Any]] = None,
         fingerprint: Optional[str] = None,
     ) -> None:
-        self._backend = backend
+        self._storage = storage
         self._table = table
         self._selection = range(len(table)) if rows is None else rows
         self._errors = list(errors)
         self._stats = stats or Stats(directories=len(table.directories))
-        self._left_out = left_out or LeftOut()
+        self._left_out = left_out or FilteredCounts()
         self._columns = dict(columns or {})  # each by position in this index
         self._fingerprint = fingerprint
 
@@ -82,7 +82,7 @@ class FileIndex(Sequence[str]):
             rows = self._rows[key]
             return self._sub_index(rows if isinstance(rows, range) else freeze(bytes(rows)), key)
         if getattr(key, "ndim", 0) == 0 and hasattr(key, "__index__"):
-            return self._backend.path(self._relative(key))
+            return self._storage.path(self._relative(key))
         from .selecting import positions_for, rows_at
 
         positions = positions_for(key, len(self))
@@ -115,7 +115,7 @@ class FileIndex(Sequence[str]):
             yield from os.fsdecode(chunk[:-1]).split("\0")
 
     def __iter__(self) -> Iterator[str]:
-        prefix, suffix = self._backend.prefix, self._backend.suffix
+        prefix, suffix = self._storage.prefix, self._storage.suffix
         return (prefix + relpath + suffix for relpath in self._each_relpath())
 
     def __eq__(self, other: object) -> bool:
@@ -133,7 +133,7 @@ class FileIndex(Sequence[str]):
 
     @property
     def root(self) -> str:
-        return self._backend.root
+        return self._storage.root
 
     @property
     def errors(self) -> List[OSError]:
@@ -190,11 +190,11 @@ class FileIndex(Sequence[str]):
 
     def read(self, position: int) -> bytes:
         """Return one file's contents."""
-        return self._backend.read([self._relative(position)])[0]
+        return self._storage.read([self._relative(position)])[0]
 
     def open(self, position: int) -> BinaryIO:
         """Return one file, open for reading and seekable."""
-        return self._backend.open(self._relative(position))
+        return self._storage.open(self._relative(position))
 
     def find(self, relpaths: Iterable[Root]) -> "NDArray[int64]":
         """Return the position of each relative path, or -1 where it is absent."""

@@ -13,10 +13,10 @@ import os
 import time
 from typing import Callable, Optional, TypeVar
 
-from ..backends.base import Backend, Run
+from ..backends.base import Entries, Storage
 from ..index import FileIndex, IndexFormatError
 from ..index.file_format import frame
-from ..index.file_format.loading import NotAnIndexError, Saved, is_index_file
+from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
 from ..packed import FILE, encode_path
 from ..pool import Job, ListingStalledError, start_workers
@@ -40,18 +40,18 @@ class CacheNotWrittenWarning(UserWarning):
     """The listing is whole, and the next one cannot start from it."""
 
 
-def list_cached(backend: Backend, options: Options, progress: Progress) -> FileIndex:
+def list_cached(storage: Storage, options: Options, progress: Progress) -> FileIndex:
     started = time.monotonic()
-    cache = Cache(backend, options)
+    cache = Cache(storage, options)
     index = cache.load()
     if index is None or options.refresh != "never":
-        index = walk_into_index(backend, options, progress, index)
+        index = walk_into_index(storage, options, progress, index)
         cache.store(index)
     index._stats = index._stats._replace(seconds=time.monotonic() - started)
     return index
 
 
-def key_for(backend: Backend, selection: Selection) -> str:
+def key_for(storage: Storage, selection: Selection) -> str:
     """Digest all that decides what a listing holds.
 
     Options at their defaults are left out, so that adding an option spoils no cache.
@@ -60,17 +60,17 @@ def key_for(backend: Backend, selection: Selection) -> str:
 
     defaults = Selection()._asdict()
     chosen = {name: value for name, value in selection._asdict().items() if value != defaults[name]}
-    text = json.dumps([backend.location, chosen], sort_keys=True, ensure_ascii=False)
+    text = json.dumps([storage.location, chosen], sort_keys=True, ensure_ascii=False)
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()
 
 
 class Cache:
     """Call ``load``, list, and then call ``store``."""
 
-    def __init__(self, backend: Backend, options: Options) -> None:
-        self._backend = backend
+    def __init__(self, storage: Storage, options: Options) -> None:
+        self._storage = storage
         self._options = options
-        self._key = key_for(backend, options.selection)
+        self._key = key_for(storage, options.selection)
         given = options.cache if isinstance(options.cache, str) else _own_path(self._key)
         self._path = frame.local_path(given)
         self._loaded: Optional[FileIndex] = None
@@ -88,7 +88,7 @@ class Cache:
             return None
         if self._options.refresh == "all":
             return None
-        self._loaded = index = saved.index(self._backend)
+        self._loaded = index = saved.index(self._storage)
         index._stats = index._stats._replace(directories_read=0, seconds=0.0)
         return index
 
@@ -100,7 +100,7 @@ class Cache:
         except (OSError, ValueError) as error:
             self._warn_unwritten("write", error)
 
-    def _read(self) -> Optional[Saved]:
+    def _read(self) -> Optional[IndexFile]:
         try:
             return self._watched(self._open)
         except (FileNotFoundError, NotADirectoryError):
@@ -122,9 +122,9 @@ class Cache:
             self._warn_unwritten("read", error)
         return None
 
-    def _open(self, beat: frame.Beat) -> Saved:
+    def _open(self, beat: frame.Beat) -> IndexFile:
         for path in {os.path.abspath(self._path), os.path.realpath(self._path)}:
-            if _would_list(self._backend, self._options.selection, path):
+            if _would_list(self._storage, self._options.selection, path):
                 raise ValueError(
                     f"the cache {self._path!r} would be one of the dataset's files;"
                     " keep it outside the root, or exclude it"
@@ -133,7 +133,7 @@ class Cache:
             raise IsADirectoryError
         if os.path.isfile(self._path) and not os.path.getsize(self._path):
             raise IndexFormatError(f"the cache {self._path!r} is empty; make it anew")
-        return Saved(self._path, _MAP_FROM, beat)
+        return IndexFile(self._path, _MAP_FROM, beat)
 
     def _write(self, index: FileIndex, beat: frame.Beat) -> None:
         path = self._path
@@ -177,11 +177,11 @@ def _own_path(key: str) -> str:
     return os.path.join(folder, "parallel_fs_dataset", f"{key[:32]}.v{frame.VERSION}.pfsidx")
 
 
-def _would_list(backend: Backend, selection: Selection, path: str) -> bool:
-    if not path.startswith(backend.prefix):
+def _would_list(storage: Storage, selection: Selection, path: str) -> bool:
+    if not path.startswith(storage.prefix):
         return False
-    folder, slash, name = encode_path(path[len(backend.prefix) :]).rpartition(b"/")
-    filters, entry = Filters(selection), Run(folder + slash, name + b"\0", bytes([FILE]))
+    folder, slash, name = encode_path(path[len(storage.prefix) :]).rpartition(b"/")
+    filters, entry = Filters(selection), Entries(folder + slash, name + b"\0", bytes([FILE]))
     return (not folder or filters.walks(entry.directory)) and FILE in filters.screen(entry)
 
 

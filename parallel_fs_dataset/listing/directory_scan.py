@@ -8,8 +8,8 @@ import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 from .. import scanner
-from ..backends.base import Backend, Part, Request, Run
-from ..index.stats import LeftOut
+from ..backends.base import Entries, Part, ScanRequest, Storage
+from ..index.stats import FilteredCounts
 from ..packed import (
     BROKEN_LINK,
     DIRECTORY,
@@ -27,7 +27,7 @@ from ..packed import (
 )
 from .errors import TRANSIENT
 from .filters import Filters, all_but, table_for
-from .messages import Uninspected
+from .messages import StatBatch
 from .refresh import Unchanged
 
 # A directory whose inspection will take longer than this is shared out, in pieces of half of it.
@@ -37,16 +37,16 @@ _TIMING_SECONDS = 0.01  # how long to inspect before believing the rate
 _FIRST_BATCH = 16
 
 
-def _taken(run: Run, kinds: bytes, *wanted: int) -> Files:
+def _taken(run: Entries, kinds: bytes, *wanted: int) -> Files:
     files, mask = Files(run.names, run.sizes, run.mtimes), kinds.translate(table_for(*wanted))
     if 1 not in mask:
         return Files(b"")
     return Files(*scanner.take(files, mask)) if 0 in mask else files
 
 
-class Visit:
-    def __init__(self, backend: Backend, filters: Filters, request: Request, directory: bytes):
-        self._backend = backend
+class DirectoryScan:
+    def __init__(self, storage: Storage, filters: Filters, request: ScanRequest, directory: bytes):
+        self._storage = storage
         self._filters = filters
         self._request = request
         self._found: Dict[bytes, List[Files]] = {}
@@ -57,20 +57,20 @@ class Visit:
         self.parts: List[Any] = []
         self.errors: List[Tuple[bytes, OSError, bool]] = []  # path, error, is a dangling link
         self.hidden = 0
-        self.left_out = LeftOut()
+        self.left_out = FilteredCounts()
         self.last_attempt = False
         self.notes_links = False
         self.is_volatile = False  # met a link, if it notes them, or an error: no stamp shows those
 
-    def scan(self, part: Any, entries: Optional[Run] = None) -> None:
+    def scan(self, part: Any, entries: Optional[Entries] = None) -> None:
         """Go through the directory, a part of it, or entries of it that have been read already."""
         if part is None:
             self._found[self.directory] = []
-        if isinstance(part, Uninspected):
+        if isinstance(part, StatBatch):
             self._inspect(*part)
             return
         for item in (
-            [entries] if entries else self._backend.scan(self.directory, part, self._request)
+            [entries] if entries else self._storage.scan(self.directory, part, self._request)
         ):
             self._request.heartbeat.beat()
             if isinstance(item, Part):
@@ -96,7 +96,7 @@ class Visit:
                 pieces = [Files(b"".join(names), *whole)]
             yield directory, Files(*scanner.sort(pieces.pop()))
 
-    def _take_in(self, run: Run) -> None:
+    def _take_in(self, run: Entries) -> None:
         if run.directory != self.directory:
             verdict = self._filters.judge_directory(run.directory)
             if verdict != DIRECTORY:
@@ -110,10 +110,10 @@ class Visit:
         self._keep(run, kinds, files=not unsized)
         names = _taken(run, kinds, *doubtful).names
         if names:
-            asked = Run(run.directory, bytes(names), kinds.translate(None, all_but(*doubtful)))
+            asked = Entries(run.directory, bytes(names), kinds.translate(None, all_but(*doubtful)))
             self._inspect(asked, sized=bool(run.sizes))
 
-    def _keep(self, run: Run, kinds: bytes, files: bool = True) -> None:
+    def _keep(self, run: Entries, kinds: bytes, files: bool = True) -> None:
         found = self._found.setdefault(run.directory, [])
         if files and FILE in kinds:
             found.append(_taken(run, kinds, FILE))
@@ -126,24 +126,24 @@ class Visit:
                 paths.extend(run.directory + name + b"/" for name in names)
         self._count(run, kinds)
 
-    def _count(self, run: Run, kinds: bytes) -> None:
+    def _count(self, run: Entries, kinds: bytes) -> None:
         self.hidden += kinds.count(HIDDEN)
         links = 0 if self._request.follow_symlinks else kinds.count(LINK)
         if links or REJECTED in kinds or PRUNED in kinds:
             at = kinds.find(REJECTED)
             example = run.names.split(b"\0", at + 1)[at] if at >= 0 else b""
-            more = LeftOut(kinds.count(REJECTED), kinds.count(PRUNED), links, example)
+            more = FilteredCounts(kinds.count(REJECTED), kinds.count(PRUNED), links, example)
             self.left_out = self.left_out.plus(more)
 
-    def _inspect(self, run: Run, sized: bool) -> None:
+    def _inspect(self, run: Entries, sized: bool) -> None:
         """Ask about each entry in the order read, in growing batches, timing the answers."""
         started, done, size = time.monotonic(), 0, _FIRST_BATCH
         marks = memoryview(scanner.marks(run.names, _FIRST_BATCH, 0, 0)).cast("q")
 
-        def batch(start: int, count: int) -> Run:
+        def batch(start: int, count: int) -> Entries:
             low, high = start // _FIRST_BATCH, (start + count) // _FIRST_BATCH
             names = run.names[marks[low] : marks[high] if high < len(marks) else None]
-            return Run(run.directory, names, run.kinds[start : start + count])
+            return Entries(run.directory, names, run.kinds[start : start + count])
 
         while done < len(run.kinds):
             self._inspect_batch(batch(done, size), sized)
@@ -153,21 +153,21 @@ class Visit:
                 batches = max(1, int(done / spent * _INSPECT_SECONDS / 2) // _FIRST_BATCH)
                 size = batches * _FIRST_BATCH
                 starts = range(done, len(run.kinds), size)
-                self.parts.extend(Uninspected(batch(start, size), sized) for start in starts)
+                self.parts.extend(StatBatch(batch(start, size), sized) for start in starts)
                 return
 
-    def _ask(self, asked: Run) -> Tuple[Run, Dict[int, OSError]]:
+    def _ask(self, asked: Entries) -> Tuple[Entries, Dict[int, OSError]]:
         request = self._request
         if self.notes_links and request.follow_symlinks and not self.is_volatile:
             if LINK not in asked.kinds:
                 # Once followed, a link to a file looks like any file.
-                answer = self._backend.inspect(asked, request._replace(follow_symlinks=False))
+                answer = self._storage.stat_entries(asked, request._replace(follow_symlinks=False))
                 if LINK not in answer[0].kinds:
                     return answer
             self.is_volatile = True
-        return self._backend.inspect(asked, request)
+        return self._storage.stat_entries(asked, request)
 
-    def _inspect_batch(self, asked: Run, sized: bool) -> None:
+    def _inspect_batch(self, asked: Entries, sized: bool) -> None:
         run, errors = self._ask(asked)
         self.is_volatile |= (
             bool(errors) or LINKED_DIRECTORY in run.kinds or LINKED_DIRECTORY in run.kinds

@@ -6,7 +6,7 @@ import re
 from typing import Iterator, List
 
 from .. import scanner
-from ..backends.base import NameRules, Run
+from ..backends.base import Entries, NameRules
 from ..packed import (
     BROKEN_LINK,
     DIRECTORY,
@@ -74,11 +74,11 @@ class Filters:
         self.has_globs = self._matches or bool(self._only_folders) or selection.folders_as_files
         self.prunes = self.has_globs or selection.max_depth is not None
         if self._matches:
-            self._excluded = globs.Cover(selection.exclude)
-            self._included = globs.Cover(selection.include or ["*"])
+            self._excluded = globs.GlobSet(selection.exclude)
+            self._included = globs.GlobSet(selection.include or ["*"])
             self._leads_to_included = globs.leading_to(selection.include or ["*"]).match
 
-    def screen(self, run: Run) -> bytes:
+    def screen(self, run: Entries) -> bytes:
         """Return the run's kinds, with HIDDEN, REJECTED or PRUNED for what is not wanted."""
         kinds = self._screen(run)
         if self._only_folders and not run.directory:
@@ -86,7 +86,7 @@ class Filters:
             return bytes(kind if name in self._only_folders else PRUNED for name, kind in entries)
         return kinds.translate(_FOLDERS_AS_FILES) if self._selection.folders_as_files else kinds
 
-    def _screen(self, run: Run) -> bytes:
+    def _screen(self, run: Entries) -> bytes:
         kinds = run.kinds.translate(_AS_FILES) if self._selection.all_but_directories else run.kinds
         kinds = scanner.screen(run.names, kinds, self.rules)
         if 0 < (self._selection.max_depth or 0) <= run.directory.count(b"/") + 1:

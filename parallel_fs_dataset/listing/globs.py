@@ -66,7 +66,7 @@ def _any_of(expressions: Iterable[str]) -> Pattern[str]:
     return re.compile("|".join(f"(?:{one})" for one in expressions) or "(?!)", re.DOTALL)
 
 
-class Cover:
+class GlobSet:
     """The paths that some patterns cover. A directory's path ends in a slash."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
@@ -112,6 +112,6 @@ def check_pattern(option: str, pattern: str) -> None:
     if pattern.strip("/") in ("", ".") or ".." in pattern.split("/"):
         raise ValueError(f"{option} pattern {pattern!r} names nothing below the root")
     try:
-        Cover([pattern])
+        GlobSet([pattern])
     except (KeyError, ValueError, re.error):
         raise ValueError(f"{option} pattern {pattern!r} is malformed; check each [...]") from None

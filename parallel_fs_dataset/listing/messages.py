@@ -2,10 +2,10 @@
 
 from typing import Any, List, NamedTuple
 
-from ..backends.base import Run
+from ..backends.base import Entries
 from ..index.build.block import Block
 from ..index.build.reusing import Span
-from ..index.stats import LeftOut
+from ..index.stats import FilteredCounts
 from ..pool import Failure
 
 
@@ -13,7 +13,7 @@ class Work(NamedTuple):
     """Directories to walk, in index order; or one directory, and a part of it."""
 
     directories: bytes  # packed
-    part: Any = None  # a back end's token, or Uninspected
+    part: Any = None  # a back end's token, or StatBatch
 
     @property
     def directory_count(self) -> int:
@@ -50,10 +50,10 @@ def take_directories(pile: List[Work], count: int) -> List[Work]:
     return taken
 
 
-class Uninspected(NamedTuple):
+class StatBatch(NamedTuple):
     """Entries that each need a request, from a directory too large for one thread to ask about."""
 
-    run: Run
+    run: Entries
     sized: bool  # the directory's other entries came with sizes, so keep these entries' too
 
 
@@ -85,6 +85,6 @@ class Report:
         self.directories = 0
         self.directories_read = 0
         self.hidden = 0
-        self.left_out = LeftOut()
+        self.left_out = FilteredCounts()
         self.seconds = 0.0
         self.waited = False  # most of the time went in waiting for storage

@@ -9,11 +9,11 @@ import contextlib
 import time
 from typing import List, NamedTuple, Optional, Tuple
 
-from ..backends.base import Backend, Earlier, Probe, Run
+from ..backends.base import DirectoryStatus, Earlier, Entries, Storage
 from ..backends.posix.stamps import SECOND, now
 from ..index.build.reusing import children_of, number_of
 from ..index.directory_stamps import NO_STAMP, Stamp, record_at
-from ..index.stats import LeftOut
+from ..index.stats import FilteredCounts
 from ..index.table import Table
 from ..packed import FILE
 from ..system.heartbeat import Heartbeat
@@ -25,10 +25,10 @@ _LONGEST_WAIT = 50_000_000  # nanoseconds, for a stamp to become old enough
 class Unchanged(NamedTuple):
     number: int  # in the earlier table
     hidden: int
-    left_out: LeftOut
+    left_out: FilteredCounts
     subdirectories: List[bytes]
     file_count: int
-    to_stat: Optional[Run]  # its files, if their sizes are wanted
+    to_stat: Optional[Entries]  # its files, if their sizes are wanted
 
 
 class Refresher:
@@ -36,12 +36,12 @@ class Refresher:
 
     def __init__(
         self,
-        backend: Backend,
+        storage: Storage,
         selection: Selection,
         previous: Optional[Table],
         heartbeat: Heartbeat,
     ) -> None:
-        self._backend = backend
+        self._storage = storage
         self._stat = selection.stat
         self._previous = previous
         self._heartbeat = heartbeat
@@ -84,9 +84,9 @@ class Refresher:
                 return stamp, unchanged
         return stamp if self._has_settled(max(mtime, ctime), probe.margin) else NO_STAMP, None
 
-    def _probe(self, directory: bytes) -> Optional[Probe]:
+    def _probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         self._heartbeat.start(directory)
-        probe = self._backend.probe(directory)
+        probe = self._storage.probe(directory)
         self._heartbeat.beat()
         return probe
 
@@ -113,14 +113,14 @@ class Refresher:
         to_stat = None
         if self._stat:
             names = table.names.between(start, stop).tobytes()
-            to_stat = Run(directory, names, bytes([FILE]) * (stop - start))
+            to_stat = Entries(directory, names, bytes([FILE]) * (stop - start))
         below = []
         for child in children_of(table, directory, number):
             below.append(child)
             self._heartbeat.beat()  # there may be millions
         hidden, files, directories, links = record.counts
         return Unchanged(
-            number, hidden, LeftOut(files, directories, links), below, stop - start, to_stat
+            number, hidden, FilteredCounts(files, directories, links), below, stop - start, to_stat
         )
 
 
@@ -129,7 +129,7 @@ def is_reusable(table: Table, selection: Selection) -> bool:
     return "stamps" in table.sections and (selection.stat or "sizes" not in table.sections)
 
 
-def _identity(probe: Probe) -> int:
+def _identity(probe: DirectoryStatus) -> int:
     if probe.lasting_identity is not None:
         return probe.lasting_identity
     import hashlib

@@ -3,8 +3,8 @@
 import contextlib
 from typing import TYPE_CHECKING, Union
 
-from ..backends import Root, backend_for
-from ..backends.base import Backend
+from ..backends import Root, storage_for
+from ..backends.base import Storage
 from ..index import FileIndex
 from ..system.user_warnings import warn
 from .options import Options, parse_options
@@ -49,34 +49,34 @@ def list_files(root: Root, **options: "Unpack[ListingOptions]") -> FileIndex:
     return list_with(root, parse_options(options))
 
 
-def list_with(root: Union[Root, Backend], options: Options) -> FileIndex:
-    backend = backend_for(root, options.storage_options)
-    _warn_of_full_paths(backend, options)
+def list_with(root: Union[Root, Storage], options: Options) -> FileIndex:
+    storage = storage_for(root, options.storage_options)
+    _warn_of_full_paths(storage, options)
     with contextlib.closing(Progress(options.progress)) as progress:
-        index = _list(backend, options, progress)
+        index = _list(storage, options, progress)
         progress.finish(index.stats)
     warn_of_skips(index.errors)
     return index
 
 
-def _warn_of_full_paths(backend: Backend, options: Options) -> None:
+def _warn_of_full_paths(storage: Storage, options: Options) -> None:
     for pattern in options.selection.include + options.selection.exclude:
-        if backend.root != "/" and pattern.startswith(backend.prefix):
-            relative = "/" + pattern[len(backend.prefix) :]
+        if storage.root != "/" and pattern.startswith(storage.prefix):
+            relative = "/" + pattern[len(storage.prefix) :]
             warn(
                 f"patterns are matched below the root: for {pattern!r}, did you mean {relative!r}?"
             )
 
 
-def _list(backend: Backend, options: Options, progress: Progress) -> FileIndex:
+def _list(storage: Storage, options: Options, progress: Progress) -> FileIndex:
     if options.distributed is not False:
-        from .distributed import list_together
+        from .distributed import list_with_ranks
 
-        index = list_together(backend, options, progress)
+        index = list_with_ranks(storage, options, progress)
         if index is not None:
             return index
     if options.cache:
         from .cache import list_cached
 
-        return list_cached(backend, options, progress)
-    return walk_into_index(backend, options, progress)
+        return list_cached(storage, options, progress)
+    return walk_into_index(storage, options, progress)

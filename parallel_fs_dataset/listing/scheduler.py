@@ -8,7 +8,7 @@ from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
 from .messages import Report, Task, Work
 from .options import Options
-from .walker import Plan, Walker
+from .walker import Walker, WalkerConfig
 
 _WAIT_SECONDS = 0.05
 _SLICE_SECONDS = 0.02
@@ -21,13 +21,18 @@ _MOST_BYTES_A_TASK = 1 << 13  # of directories: what a walker does not reach tra
 class Scheduler:
     """Runs walkers for the length of a ``with`` block. Results in flight are bounded."""
 
-    def __init__(self, plan: Plan, options: Options, processes: int, most_threads: int) -> None:
+    def __init__(
+        self, config: WalkerConfig, options: Options, processes: int, most_threads: int
+    ) -> None:
         self._job = Job(
-            functools.partial(Walker, plan), plan.backend.path, most_threads, options.stall_timeout
+            functools.partial(Walker, config),
+            config.storage.path,
+            most_threads,
+            options.stall_timeout,
         )
-        self._root = plan.backend.root
+        self._root = config.storage.root
         self._processes = processes
-        self._start_method = options.start_method or plan.backend.start_method
+        self._start_method = options.start_method or config.storage.start_method
         self._waiting: List[Work] = []  # a stack: going deep first keeps it short
         self._in_flight = 0
         self._bytes_a_second = 1.0  # the most that one thread has lately found

@@ -3,21 +3,21 @@
 import functools
 from typing import Hashable, Optional
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..system.heartbeat import Heartbeat
 
 
-class Loops:
+class SymlinkLoops:
     """Only links can make a loop, so a tree without them pays for no probe."""
 
-    def __init__(self, backend: Backend, heartbeat: Heartbeat) -> None:
-        self._backend = backend
+    def __init__(self, storage: Storage, heartbeat: Heartbeat) -> None:
+        self._storage = storage
         self._heartbeat = heartbeat
         self._identity = functools.lru_cache(maxsize=4096)(self._probe)
-        self._above_root = functools.lru_cache(maxsize=1)(backend.identities_above_root)
+        self._above_root = functools.lru_cache(maxsize=1)(storage.identities_above_root)
 
     def _probe(self, directory: bytes) -> Optional[Hashable]:
-        probe = self._backend.probe(directory)
+        probe = self._storage.probe(directory)
         self._heartbeat.beat()
         return probe and probe.identity
 

@@ -3,16 +3,16 @@
 import time
 from typing import List, Set
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..index.build.merging import is_within
 from ..index.build.reusing import Span
-from ..index.stats import LeftOut, Stats
+from ..index.stats import FilteredCounts, Stats
 from ..packed import directory_key
 from ..system.user_warnings import warn
 from .messages import Report, Skip
 
 
-class Tally:
+class Totals:
     def __init__(self) -> None:
         self._started = time.monotonic()
         self._files = self._directories = self._directories_read = self._hidden = 0
@@ -20,7 +20,7 @@ class Tally:
         self._loops: List[bytes] = []
         self.reused: List[Span] = []
         self.directories_pending = 0
-        self.left_out = LeftOut()
+        self.left_out = FilteredCounts()
 
     def add(self, report: Report) -> None:
         self._files += sum(block.file_count for block in report.blocks) + report.files_reused
@@ -59,9 +59,9 @@ class Tally:
         errors = (failures[key].exception() for key in sorted(failures))
         return [error for error in errors if isinstance(error, OSError)]
 
-    def warn_of_loops(self, backend: Backend) -> None:
+    def warn_of_loops(self, storage: Storage) -> None:
         if self._loops:
-            first = backend.path(min(self._loops))
+            first = storage.path(min(self._loops))
             warn(f"skipped {len(self._loops):,} link(s) to an ancestor, a loop: first {first!r}")
 
 

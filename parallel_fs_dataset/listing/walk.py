@@ -3,11 +3,11 @@
 import contextlib
 from typing import Callable, Iterator, Optional
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..errors import explaining_limits
 from ..index import FileIndex
 from ..index.build.block import Block
-from ..index.build.reusing import blocks_of, landmarks_of
+from ..index.build.reusing import blocks_of, split_hints_of
 from ..index.build.spool import Spool
 from ..index.build.writing import build_table
 from ..index.table import Table
@@ -16,73 +16,75 @@ from .options import Options
 from .progress import Progress
 from .refresh import is_reusable
 from .scheduler import Scheduler
-from .totals import Tally
-from .walker import Plan
+from .totals import Totals
+from .walker import WalkerConfig
 from .worker_counts import walkers_and_threads
 
 
-def plan_for(backend: Backend, options: Options, walkers: int, previous: Optional[Table]) -> Plan:
+def config_for(
+    storage: Storage, options: Options, walkers: int, previous: Optional[Table]
+) -> WalkerConfig:
     """``walkers`` counts those of all ranks: it decides into how many parts a scan is cut."""
-    plan = Plan(backend, options.selection, walkers, stamping=bool(options.cache))
+    config = WalkerConfig(storage, options.selection, walkers, stamping=bool(options.cache))
     if previous is None:
-        return plan
+        return config
     if is_reusable(previous, options.selection):
-        return plan._replace(previous=previous)
-    return plan._replace(landmarks=landmarks_of(previous))
+        return config._replace(previous=previous)
+    return config._replace(split_hints=split_hints_of(previous))
 
 
 @contextlib.contextmanager
 def walk(
-    backend: Backend,
+    storage: Storage,
     options: Options,
     receive: Callable[[Block], None],
     progress: Progress,
     previous: Optional[Table] = None,
-) -> Iterator[Tally]:
+) -> Iterator[Totals]:
     """Give each block to ``receive`` as it arrives, in no order, and keep none.
 
     The ``with`` block runs after the last, while the walkers end: that takes a while for forks of
     a large process.
     """
-    walkers, most_threads = walkers_and_threads(backend, options)
-    plan = plan_for(backend, options, walkers, previous)
-    tally = Tally()
-    with Scheduler(plan, options, walkers, most_threads) as scheduler:
+    walkers, most_threads = walkers_and_threads(storage, options)
+    config = config_for(storage, options, walkers, previous)
+    totals = Totals()
+    with Scheduler(config, options, walkers, most_threads) as scheduler:
         scheduler.add(WHOLE_TREE)
         while not scheduler.is_idle:
             report = scheduler.step()
             if report is not None:
-                tally.add(report)
+                totals.add(report)
                 for block in report.blocks:
                     receive(block)
-            tally.directories_pending = scheduler.directories_pending
-            progress.update(tally.stats)
+            totals.directories_pending = scheduler.directories_pending
+            progress.update(totals.stats)
         scheduler.dismiss()
-        tally.warn_of_loops(backend)
-        yield tally
+        totals.warn_of_loops(storage)
+        yield totals
 
 
 def walk_into_index(
-    backend: Backend, options: Options, progress: Progress, earlier: Optional[FileIndex] = None
+    storage: Storage, options: Options, progress: Progress, earlier: Optional[FileIndex] = None
 ) -> FileIndex:
     previous = None if earlier is None else earlier._table
     spool = Spool()
-    with contextlib.closing(spool), walk(backend, options, spool.add, progress, previous) as tally:
-        return index_from(spool, tally, backend, options, earlier)
+    with contextlib.closing(spool), walk(storage, options, spool.add, progress, previous) as totals:
+        return index_from(spool, totals, storage, options, earlier)
 
 
 def index_from(
-    spool: Spool, tally: Tally, backend: Backend, options: Options, earlier: Optional[FileIndex]
+    spool: Spool, totals: Totals, storage: Storage, options: Options, earlier: Optional[FileIndex]
 ) -> FileIndex:
-    blocks, left_out = spool.drain(), tally.left_out
+    blocks, left_out = spool.drain(), totals.left_out
     if earlier is not None and not blocks:  # nothing has changed
         table, left_out = earlier._table, earlier._left_out
     else:
         if earlier is not None:
-            blocks += blocks_of(earlier._table, tally.reused)
-        with explaining_limits(backend.root):
-            table = build_table(blocks, options.selection.stat, tally.spoiled)
+            blocks += blocks_of(earlier._table, totals.reused)
+        with explaining_limits(storage.root):
+            table = build_table(blocks, options.selection.stat, totals.spoiled)
     # A flat scan reads directories that no walker counts, so go by those that were spared.
-    count, spared = len(table.directories), tally.stats.directories - tally.stats.directories_read
-    stats = tally.stats._replace(directories=count, directories_read=max(0, count - spared))
-    return FileIndex(backend, table, errors=tally.errors(), stats=stats, left_out=left_out)
+    count, spared = len(table.directories), totals.stats.directories - totals.stats.directories_read
+    stats = totals.stats._replace(directories=count, directories_read=max(0, count - spared))
+    return FileIndex(storage, table, errors=totals.errors(), stats=stats, left_out=left_out)

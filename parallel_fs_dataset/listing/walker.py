@@ -9,23 +9,23 @@ import logging
 import time
 from typing import Any, Iterable, NamedTuple, Optional, Tuple
 
-from ..backends.base import Backend, Request, Run
+from ..backends.base import Entries, ScanRequest, Storage
 from ..index.build.block import Block, BlockMaker
 from ..index.build.reusing import Span
 from ..index.directory_stamps import NO_STAMP, READ_AGAIN, RECORD, Record, Stamp, record_at
-from ..index.stats import LeftOut
+from ..index.stats import FilteredCounts
 from ..index.table import Table
 from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
 from ..system.heartbeat import Heartbeat
-from .directory_scan import Visit
+from .directory_scan import DirectoryScan
 from .errors import TRANSIENT, explain
 from .filters import Filters
 from .io_wait import mostly_waited, thread_usage
 from .messages import Report, Skip, Task, Work
 from .options import Selection
 from .refresh import Refresher, Unchanged
-from .symlink_loops import Loops
+from .symlink_loops import SymlinkLoops
 
 logger = logging.getLogger("parallel_fs_dataset")
 
@@ -33,40 +33,40 @@ _RETRY_PAUSES = (0.01, 0.02, 0.04, 0.08, 0.16)
 _MOST_BYTES_CARRIED = 1 << 16  # of pending directories; more go back to be shared out
 
 
-class Plan(NamedTuple):
+class WalkerConfig(NamedTuple):
     """All that a walker is told when it starts."""
 
-    backend: Backend
+    storage: Storage
     selection: Selection
     walkers: int
     previous: Optional[Table] = None  # an earlier listing to refresh
     stamping: bool = False  # record what a later refresh needs
-    landmarks: Tuple[bytes, ...] = ()  # from an earlier listing that cannot be refreshed
+    split_hints: Tuple[bytes, ...] = ()  # from an earlier listing that cannot be refreshed
 
 
 class Walker:
     """Does the tasks of one thread."""
 
-    def __init__(self, plan: Plan, heartbeat: Heartbeat) -> None:
-        selection = plan.selection
-        self._backend = plan.backend
+    def __init__(self, config: WalkerConfig, heartbeat: Heartbeat) -> None:
+        selection = config.selection
+        self._storage = config.storage
         self._skips_errors = selection.on_list_error == "skip"
         self._filters = Filters(selection)
-        self._loops = Loops(plan.backend, heartbeat)
-        self._request = Request(
+        self._loops = SymlinkLoops(config.storage, heartbeat)
+        self._request = ScanRequest(
             heartbeat,
             self._filters.rules,
             selection.stat,
             selection.follow_symlinks,
             self._filters.prunes,
-            plan.walkers,
-            plan.landmarks,
+            config.walkers,
+            config.split_hints,
             walks=self._filters.walks,
         )
-        self._may_sweep = not (selection.stat or self._filters.has_globs)
+        self._may_fast_walk = not (selection.stat or self._filters.has_globs)
         self._refresher: Optional[Refresher] = None
-        if plan.stamping:
-            self._refresher = Refresher(plan.backend, selection, plan.previous, heartbeat)
+        if config.stamping:
+            self._refresher = Refresher(config.storage, selection, config.previous, heartbeat)
         self._report = Report()
         self._blocks = BlockMaker()
 
@@ -80,8 +80,10 @@ class Walker:
         self._request = self._request._replace(others_idle=task.others_idle, earlier=earlier)
         while pending:
             entries, stamp = None, NO_STAMP
-            if self._may_sweep and part is None:
-                pending, stuck, entries, stamp = self._sweep(pending, deadline - time.monotonic())
+            if self._may_fast_walk and part is None:
+                pending, stuck, entries, stamp = self._fast_walk(
+                    pending, deadline - time.monotonic()
+                )
                 if not stuck:
                     break
             directory, _, pending = pending.partition(b"\0")
@@ -99,31 +101,40 @@ class Walker:
         report.waited = mostly_waited(report.seconds, usage)
         return report
 
-    def _sweep(self, pending: bytes, seconds: float) -> Tuple[bytes, bool, Optional[Run], Stamp]:
+    def _fast_walk(
+        self, pending: bytes, seconds: float
+    ) -> Tuple[bytes, bool, Optional[Entries], Stamp]:
         """Return what is pending, whether its first is for ``_walk``, and what is known of it."""
-        swept = self._backend.sweep(pending, seconds, self._request)
-        if swept is None:
-            self._may_sweep = False
+        walked = self._storage.fast_walk(pending, seconds, self._request)
+        if walked is None:
+            self._may_fast_walk = False
             return pending, True, None, NO_STAMP
-        report, read = self._report, len(swept.counts) // 8
+        report, read = self._report, len(walked.counts) // 8
         if read:
-            files, records = Files(swept.names), swept.records[: read * RECORD.size]
+            files, records = Files(walked.names), walked.records[: read * RECORD.size]
             self._blocks.add_block(
-                Block(swept.directories, swept.counts, swept.lengths, files, records)
+                Block(walked.directories, walked.counts, walked.lengths, files, records)
             )
         report.directories += read
         report.directories_read += read
-        ends = numbers_in(swept.reused)
-        self._reuse(zip(ends[::2], ends[1::2]), swept.files_reused)
-        report.hidden += swept.hidden
-        left_out = LeftOut(swept.rejected, swept.pruned, swept.links, swept.example_rejected)
+        ends = numbers_in(walked.reused)
+        self._reuse(zip(ends[::2], ends[1::2]), walked.files_reused)
+        report.hidden += walked.hidden
+        left_out = FilteredCounts(
+            walked.rejected, walked.pruned, walked.links, walked.example_rejected
+        )
         report.left_out = report.left_out.plus(left_out)
-        if swept.entries is None:
-            return swept.pending, swept.stuck, None, NO_STAMP
-        stamp = record_at(swept.records, read).stamp if swept.records else NO_STAMP
-        return swept.pending, True, Run(swept.pending.partition(b"\0")[0], *swept.entries), stamp
+        if walked.entries is None:
+            return walked.pending, walked.stuck, None, NO_STAMP
+        stamp = record_at(walked.records, read).stamp if walked.records else NO_STAMP
+        return (
+            walked.pending,
+            True,
+            Entries(walked.pending.partition(b"\0")[0], *walked.entries),
+            stamp,
+        )
 
-    def _walk(self, directory: bytes, part: Any, entries: Optional[Run], stamp: Stamp) -> bytes:
+    def _walk(self, directory: bytes, part: Any, entries: Optional[Entries], stamp: Stamp) -> bytes:
         """Add one directory, or a part of it, to the report. Return its subdirectories, packed."""
         report, unchanged = self._report, None
         if self._refresher and part is None and entries is None:
@@ -134,24 +145,24 @@ class Walker:
             report.left_out = report.left_out.plus(unchanged.left_out)
             return pack(unchanged.subdirectories)
         try:
-            visit = self._visit(directory, part, entries, unchanged)
-            loops = set(filter(self._loops.is_loop, visit.linked_directories))
+            scan = self._scan(directory, part, entries, unchanged)
+            loops = set(filter(self._loops.is_loop, scan.linked_directories))
         except OSError as error:
             self._fail(directory, error, spoils_directory=part is not None)
             return b""
-        for path, problem, dangling in visit.errors:
+        for path, problem, dangling in scan.errors:
             self._fail(path, problem, dangling=dangling)
-        record = self._record(visit, stamp)
-        for found, files in visit.files():
+        record = self._record(scan, stamp)
+        for found, files in scan.files():
             self._blocks.add(found, files, record if found == directory else b"")
-        report.unfinished += [Work(directory + b"\0", token) for token in visit.parts]
+        report.unfinished += [Work(directory + b"\0", token) for token in scan.parts]
         report.loops += loops
         report.directories += part is None
         report.directories_read += part is None and not unchanged
-        report.hidden += visit.hidden
-        report.left_out = report.left_out.plus(visit.left_out)
-        below = visit.subdirectories + [
-            link for link in visit.linked_directories if link not in loops
+        report.hidden += scan.hidden
+        report.left_out = report.left_out.plus(scan.left_out)
+        below = scan.subdirectories + [
+            link for link in scan.linked_directories if link not in loops
         ]
         return pack(sorted(below, key=directory_key))
 
@@ -164,36 +175,40 @@ class Walker:
                 first = report.reused.pop()[0]
             report.reused.append((first, stop))
 
-    def _record(self, visit: Visit, stamp: Stamp) -> bytes:
+    def _record(self, scan: DirectoryScan, stamp: Stamp) -> bytes:
         if not self._refresher:
             return b""
         counts = (
-            visit.hidden,
-            visit.left_out.files,
-            visit.left_out.directories,
-            visit.left_out.links,
+            scan.hidden,
+            scan.left_out.files,
+            scan.left_out.directories,
+            scan.left_out.links,
         )
-        return Record(READ_AGAIN if visit.is_volatile else stamp, counts).packed()
+        return Record(READ_AGAIN if scan.is_volatile else stamp, counts).packed()
 
-    def _visit(
-        self, directory: bytes, part: Any, entries: Optional[Run], unchanged: Optional[Unchanged]
-    ) -> Visit:
+    def _scan(
+        self,
+        directory: bytes,
+        part: Any,
+        entries: Optional[Entries],
+        unchanged: Optional[Unchanged],
+    ) -> DirectoryScan:
         pauses = list(_RETRY_PAUSES)
         while True:
             self._request.heartbeat.start(directory)
-            visit = Visit(self._backend, self._filters, self._request, directory)
-            visit.last_attempt = not pauses
-            visit.notes_links = bool(self._refresher)
+            scan = DirectoryScan(self._storage, self._filters, self._request, directory)
+            scan.last_attempt = not pauses
+            scan.notes_links = bool(self._refresher)
             try:
                 if unchanged:
-                    visit.stat_again(unchanged)
+                    scan.stat_again(unchanged)
                 else:
-                    visit.scan(part, entries)
-                return visit
+                    scan.scan(part, entries)
+                return scan
             except OSError as error:
                 if error.errno not in TRANSIENT or not pauses:
                     raise
-                logger.info("%r: %s; trying again", self._backend.path(directory), error.strerror)
+                logger.info("%r: %s; trying again", self._storage.path(directory), error.strerror)
             self._request.heartbeat.beat()
             time.sleep(pauses.pop(0))
             entries = None
@@ -201,7 +216,7 @@ class Walker:
     def _fail(
         self, path: bytes, error: OSError, spoils_directory: bool = False, dangling: bool = False
     ) -> None:
-        explain(error, self._backend.path(path), at_root=not path, dangling=dangling)
+        explain(error, self._storage.path(path), at_root=not path, dangling=dangling)
         if not (self._skips_errors and path):
             raise error
         self._report.skips.append(Skip(path, Failure(error), spoils_directory))

@@ -4,7 +4,7 @@ import contextlib
 import os
 from typing import Iterator, Tuple
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from .options import Options
 
 _MOST_WALKERS = 16  # beyond this, starting them costs more than most listings
@@ -44,15 +44,15 @@ def usable_cpus() -> int:
     return max(1, round(share))
 
 
-def walkers_and_threads(backend: Backend, options: Options) -> Tuple[int, int]:
+def walkers_and_threads(storage: Storage, options: Options) -> Tuple[int, int]:
     """Return the number of processes, and the most threads that they may run between them."""
     walkers = options.walkers
     if walkers is None:
-        walkers = backend.default_walkers or min(usable_cpus(), _MOST_WALKERS)
+        walkers = storage.default_walkers or min(usable_cpus(), _MOST_WALKERS)
     at_first = max(1, walkers)
-    each = backend.default_threads or _THREADS_A_WALKER
+    each = storage.default_threads or _THREADS_A_WALKER
     automatic = max(at_first, min(_MOST_THREADS, each * at_first))
     threads = options.concurrency or automatic
-    if not backend.threads_help:
+    if not storage.threads_help:
         threads = min(threads, at_first)
     return min(walkers, threads), threads

@@ -39,7 +39,7 @@ def from_manifest(
     try:
         manifest = Manifest(file.name, column, lookout)
         sheet = formats.read(manifest, source.contents(manifest, file))
-        backend, sheet = placing.place(manifest, spelling.settle(manifest, sheet))
+        storage, sheet = placing.place(manifest, spelling.settle(manifest, sheet))
     finally:
         lookout.close()
     if not sheet.paths:
@@ -49,7 +49,7 @@ def from_manifest(
         for name, values in sheet.columns.items()
     }
     sizes, mtimes = (_whole_numbers(columns, name) for name in ("size", "mtime_ns"))
-    return index_of(backend, sheet.paths, columns, sizes, mtimes)
+    return index_of(storage, sheet.paths, columns, sizes, mtimes)
 
 
 def _whole_numbers(columns: Mapping[str, Column], wanted: str) -> Optional[Sequence[int]]:

@@ -9,8 +9,8 @@ import os
 import posixpath
 from typing import Any, Dict, List, Mapping, Optional, Set, Tuple
 
-from ..backends import Root, backend_for
-from ..backends.base import Backend
+from ..backends import Root, storage_for
+from ..backends.base import Storage
 from ..index.from_paths import common_root, inside, is_full
 from ..packed import DIRECTORY, FILE, encode_path
 
@@ -23,19 +23,19 @@ class Lookout:
     ) -> None:
         self._options = options
         self._folders = folders
-        self._backends: Dict[str, Backend] = {}
-        self._kinds: Dict[Tuple[Backend, bytes], Optional[int]] = {}
-        self._silent: Set[Backend] = set()
-        self.given = None if root is None else backend_for(root, options)
+        self._storages: Dict[str, Storage] = {}
+        self._kinds: Dict[Tuple[Storage, bytes], Optional[int]] = {}
+        self._silent: Set[Storage] = set()
+        self.given = None if root is None else storage_for(root, options)
 
-    def backend(self, root: str) -> Backend:
-        if root not in self._backends:
-            self._backends[root] = backend_for(root, self._options)
-        return self._backends[root]
+    def storage(self, root: str) -> Storage:
+        if root not in self._storages:
+            self._storages[root] = storage_for(root, self._options)
+        return self._storages[root]
 
-    def bases(self) -> List[Backend]:
+    def bases(self) -> List[Storage]:
         """Where relative paths may start, likeliest first."""
-        return [self.given] if self.given else list(map(self.backend, self._folders))
+        return [self.given] if self.given else list(map(self.storage, self._folders))
 
     def has(self, path: bytes) -> bool:
         """Say whether a path, as a manifest would write it, is a file or a directory."""
@@ -43,7 +43,7 @@ class Lookout:
             return self._has_full(path)
         return any(self.has_under(base, path) for base in self.bases())
 
-    def has_under(self, base: Backend, path: bytes) -> bool:
+    def has_under(self, base: Storage, path: bytes) -> bool:
         if self.given is None and path.startswith(b"../"):
             return self._has_full(from_base(base, path))
         relative = inside(path, encode_path(base.prefix), encode_path(base.suffix))
@@ -51,23 +51,23 @@ class Lookout:
 
     def _has_full(self, path: bytes) -> bool:
         try:
-            return self.has_under(self.backend(os.fsdecode(common_root([path]))), path)
+            return self.has_under(self.storage(os.fsdecode(common_root([path]))), path)
         except ValueError:  # what a wrong reading makes of a line may be no URL at all
             return False
 
-    def kind(self, backend: Backend, relative: bytes) -> Optional[int]:
+    def kind(self, storage: Storage, relative: bytes) -> Optional[int]:
         """Return FILE, DIRECTORY, or None if the path is not known to be there."""
-        key = (backend, relative.rstrip(b"/"))
-        if key not in self._kinds and backend not in self._silent:
+        key = (storage, relative.rstrip(b"/"))
+        if key not in self._kinds and storage not in self._silent:
             self._kinds[key] = self._ask(*key)
         return self._kinds.get(key)
 
-    def _ask(self, backend: Backend, path: bytes) -> Optional[int]:
+    def _ask(self, storage: Storage, path: bytes) -> Optional[int]:
         try:
             # Where the storage can probe, nothing is opened: opening a FIFO would block.
-            if not path or backend.probe(path + b"/") is not None:
+            if not path or storage.probe(path + b"/") is not None:
                 return DIRECTORY
-            backend.open(path).close()
+            storage.open(path).close()
         except NotADirectoryError:
             pass
         except IsADirectoryError:
@@ -76,16 +76,16 @@ class Lookout:
             return None
         except OSError as error:
             if error.errno not in _ABOUT_ONE_PATH:
-                self._silent.add(backend)
+                self._silent.add(storage)
             return None
         return FILE
 
     def close(self) -> None:
-        for backend in {backend for backend, _ in self._kinds}:
-            backend.close()
+        for storage in {storage for storage, _ in self._kinds}:
+            storage.close()
 
 
-def from_base(base: Backend, relative: bytes) -> bytes:
+def from_base(base: Storage, relative: bytes) -> bytes:
     """Return the full form of a relative path that may climb out of its base."""
     scheme, mark, folder = encode_path(base.prefix).rpartition(b"://")
     return scheme + mark + posixpath.normpath(folder + relative) + encode_path(base.suffix)

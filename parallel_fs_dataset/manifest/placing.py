@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from typing import List, Set, Tuple
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..index.from_paths import common_root, is_directory, is_full, relative_to, shown
 from ..packed import DIRECTORY, FILE, pack
 from .lookout import from_base
@@ -20,17 +20,17 @@ MOST_CHECKED = 10000
 _LOOKS = 4
 
 
-def place(manifest: Manifest, sheet: Sheet) -> Tuple[Backend, Sheet]:
+def place(manifest: Manifest, sheet: Sheet) -> Tuple[Storage, Sheet]:
     _refuse_drives(manifest, sheet)
-    backend, paths = manifest.lookout.given, sheet.paths
-    if backend is None:
-        backend, paths = _implied_root(manifest, paths)
-    relative = relative_to(backend, paths, lambda at: manifest.place(sheet.lines[at]))
-    directories = _directories(manifest, backend, relative)
+    storage, paths = manifest.lookout.given, sheet.paths
+    if storage is None:
+        storage, paths = _implied_root(manifest, paths)
+    relative = relative_to(storage, paths, lambda at: manifest.place(sheet.lines[at]))
+    directories = _directories(manifest, storage, relative)
     sheet = sheet._replace(paths=relative)
     if directories:
         sheet = sheet.without([path in directories for path in relative])
-    return backend, sheet
+    return storage, sheet
 
 
 def _refuse_drives(manifest: Manifest, sheet: Sheet) -> None:
@@ -46,7 +46,7 @@ def _refuse_drives(manifest: Manifest, sheet: Sheet) -> None:
             )
 
 
-def _implied_root(manifest: Manifest, paths: List[bytes]) -> Tuple[Backend, List[bytes]]:
+def _implied_root(manifest: Manifest, paths: List[bytes]) -> Tuple[Storage, List[bytes]]:
     lookout = manifest.lookout
     relative = [path for path in paths if not is_full(path)]
     if relative or not paths:
@@ -57,21 +57,21 @@ def _implied_root(manifest: Manifest, paths: List[bytes]) -> Tuple[Backend, List
         if not any(path.startswith(b"../") for path in relative):
             return base, paths
         paths = [path if is_full(path) else from_base(base, path) for path in paths]
-    return lookout.backend(os.fsdecode(common_root(paths))), paths
+    return lookout.storage(os.fsdecode(common_root(paths))), paths
 
 
-def _directories(manifest: Manifest, backend: Backend, paths: List[bytes]) -> Set[bytes]:
+def _directories(manifest: Manifest, storage: Storage, paths: List[bytes]) -> Set[bytes]:
     kind = manifest.lookout.kind
     parents = {path[: max(path.rfind(b"/"), 0)] for path in paths}
     unmarked = parents.intersection(paths)
     # In a bucket, "a" can be a file although "a/b" is one too.
-    if any(kind(backend, path) == FILE for path in sorted(unmarked)[:_LOOKS]):
-        unmarked = {path for path in unmarked if kind(backend, path) != FILE}
+    if any(kind(storage, path) == FILE for path in sorted(unmarked)[:_LOOKS]):
+        unmarked = {path for path in unmarked if kind(storage, path) != FILE}
     marked = set(filter(is_directory, paths))
     if not unmarked:
         return marked
     leaves = [path for path in paths if path not in unmarked and path not in marked]
-    empty = {path for path in _suspects(manifest, leaves) if kind(backend, path) == DIRECTORY}
+    empty = {path for path in _suspects(manifest, leaves) if kind(storage, path) == DIRECTORY}
     return marked | unmarked | empty
 
 

@@ -7,7 +7,7 @@ import stat
 import zlib
 from typing import Any, BinaryIO, Callable, Iterator, List, Mapping, NamedTuple, Optional
 
-from ..backends import Root, backend_for
+from ..backends import Root, storage_for
 from ..index.from_paths import URL, cut_chain
 from ..packed import encode_path
 from . import limits
@@ -39,8 +39,8 @@ def locate(path: str, root: Optional[Root], options: Optional[Mapping[str, Any]]
     folder = os.fsdecode(parent + slash + rest)
     scheme, is_url, _ = os.fsdecode(root or "").partition("://")
     for_other_storage = is_url and not path.startswith(scheme + "://")
-    backend = backend_for(folder, None if for_other_storage else options)
-    return File(backend.path(name), lambda: backend.open(name), [folder])
+    storage = storage_for(folder, None if for_other_storage else options)
+    return File(storage.path(name), lambda: storage.open(name), [folder])
 
 
 def contents(manifest: Manifest, file: File) -> bytes:

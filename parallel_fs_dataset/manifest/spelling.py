@@ -12,7 +12,7 @@ import unicodedata
 import urllib.parse
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
-from ..backends.base import Backend
+from ..backends.base import Storage
 from ..index.from_paths import is_full, shown
 from ..packed import encode_path, pack
 from .sheet import Manifest, Sheet
@@ -155,7 +155,7 @@ def _composed(path: bytes) -> bytes:
     return unicodedata.normalize("NFC", path.decode(*_EXACTLY)).encode(*_EXACTLY)
 
 
-def _rebasing(root: Backend, first: bytes) -> Optional[Callable[[bytes], bytes]]:
+def _rebasing(root: Storage, first: bytes) -> Optional[Callable[[bytes], bytes]]:
     """If the first path starts with the root's last components, return what makes paths full."""
     if root.suffix or is_full(first):
         return None

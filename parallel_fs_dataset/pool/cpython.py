@@ -119,7 +119,7 @@ def _do_nothing(*_: Any) -> None:
     pass
 
 
-class _StandIn:
+class _ProxyProcess:
     """A process that, as far as Pool can tell, runs for ever."""
 
     name = "Process"
@@ -127,7 +127,7 @@ class _StandIn:
     start = terminate = join = _do_nothing
 
 
-class Plumbing:
+class PoolContext:
     """The context that Pool is given. Pool makes its workers from it, then starts its threads."""
 
     def __init__(self, context: Any, launch: Callable[[Loop], None]) -> None:
@@ -139,9 +139,9 @@ class Plumbing:
         self.queues.append(_Queue(self._context))
         return self.queues[-1]
 
-    def Process(self, target: Callable[..., None], args: Tuple[Any, ...]) -> _StandIn:
+    def Process(self, target: Callable[..., None], args: Tuple[Any, ...]) -> _ProxyProcess:
         self._launch((target, args))
-        return _StandIn()
+        return _ProxyProcess()
 
     def close(self) -> None:
         while self.queues:
@@ -154,7 +154,7 @@ class Pool(multiprocessing.pool.Pool):
     _terminate_pool = _do_nothing
 
     def __init__(
-        self, processes: int, initializer: Callable[..., None], initargs: Any, plumbing: Plumbing
+        self, processes: int, initializer: Callable[..., None], initargs: Any, plumbing: PoolContext
     ) -> None:
         self._dismantling = threading.Event()
         super().__init__(processes, initializer, initargs, context=plumbing)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import contextlib
 import time
 from typing import List, Optional
 
-from ..system.heartbeat import Reading
+from ..system.heartbeat import HeartbeatSample
 from .process import WorkerProcess
 from .watchdog import Stall
 from .worker_main import DUMP_SIGNAL
@@ -59,7 +59,7 @@ def kernel_view(pid: int, thread: int) -> str:
     return f"walker {pid}: state {state} ({_STATES.get(state, 'other')}), wait channel {waiting}"
 
 
-def _python_stack(worker: WorkerProcess, reading: Optional[Reading]) -> str:
+def _python_stack(worker: WorkerProcess, reading: Optional[HeartbeatSample]) -> str:
     """Have faulthandler dump the stacks: it needs no GIL."""
     before, dump = len(worker.output()), ""
     worker.signal(DUMP_SIGNAL)

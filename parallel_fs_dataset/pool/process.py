@@ -10,7 +10,7 @@ import time
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable, List, Optional
 
-from ..system.heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
+from ..system.heartbeat import HEARTBEAT_SIZE, HeartbeatSample, read_heartbeat
 from ..system.shared_memory import SharedBytes, nameless_file
 from . import cpython, log_forwarding, worker_main
 from .errors import WorkerDiedError
@@ -63,7 +63,7 @@ class WorkerProcess:
         lent.enter_context(control)
         links.enter_context(self._control)
         ignored = handled_signals()
-        station = worker_main.Station(
+        channels = worker_main.WorkerChannels(
             os.getpid(),
             lifeline,
             control,
@@ -73,7 +73,7 @@ class WorkerProcess:
             log_forwarding.logging_levels(),
         )
         self._process = context.Process(
-            target=worker_main.main, args=(station, loop), name="pfsd-walker", daemon=True
+            target=worker_main.main, args=(channels, loop), name="pfsd-walker", daemon=True
         )
         # The worker inherits this, and so runs no handler of the parent's while it starts. Pool's
         # threads inherit it too, which spares a program that does not ignore SIGPIPE.
@@ -82,7 +82,7 @@ class WorkerProcess:
             self._process.start()
         self.pid: int = self._process.pid
 
-    def readings(self) -> List[Reading]:
+    def readings(self) -> List[HeartbeatSample]:
         memory = self._board.memory
         return [read_heartbeat(memory, thread * HEARTBEAT_SIZE) for thread in range(self.threads)]
 

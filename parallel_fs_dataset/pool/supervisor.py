@@ -99,13 +99,13 @@ class Supervisor(Workers):
 
     def _supervise(self, teardown: contextlib.ExitStack) -> None:
         teardown.callback(cpython.before_children_are_joined(self.close))
-        parcel = worker_main.Parcel(self._job.make_handler)
-        teardown.callback(parcel.close)
-        plumbing = cpython.Plumbing(self._context, self._launch)
+        payload = worker_main.JobPayload(self._job.make_handler)
+        teardown.callback(payload.close)
+        plumbing = cpython.PoolContext(self._context, self._launch)
         teardown.callback(plumbing.close)
         teardown.callback(self._reap_workers)
         cpython.start_helper_processes(self._context.get_start_method())
-        pool = cpython.Pool(self._processes, worker_main.initialize, (parcel,), plumbing)
+        pool = cpython.Pool(self._processes, worker_main.initialize, (payload,), plumbing)
         teardown.callback(pool.dismantle, 1)
         teardown.callback(self._tasks.put, None)
         teardown.callback(self._kill_workers)

@@ -12,7 +12,7 @@ import time
 import traceback
 from typing import Any, List
 
-from ..system.heartbeat import HEARTBEAT_SIZE, Reading, read_heartbeat
+from ..system.heartbeat import HEARTBEAT_SIZE, HeartbeatSample, read_heartbeat
 from .diagnosis import kernel_view
 from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
@@ -77,7 +77,7 @@ class Threads(Workers):
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _diagnose(reading: Reading) -> str:
+def _diagnose(reading: HeartbeatSample) -> str:
     frame = sys._current_frames().get(reading.thread_ident)
     stack = "".join(traceback.format_stack(frame)).rstrip() if frame else "no answer"
     return f"{kernel_view(os.getpid(), reading.kernel_thread)}\nPython stack:\n{stack}"

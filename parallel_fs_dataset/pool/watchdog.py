@@ -10,7 +10,7 @@ import logging
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
-from ..system.heartbeat import Reading
+from ..system.heartbeat import HeartbeatSample
 from .errors import ListingStalledError
 from .interface import TICK, Job
 
@@ -24,7 +24,7 @@ _WARN_AFTER_SECONDS = 30
 
 class Stall(NamedTuple):
     worker: Optional[int]  # None where every worker is quiet and none has a task
-    reading: Optional[Reading]
+    reading: Optional[HeartbeatSample]
     seconds: float
 
 
@@ -42,7 +42,9 @@ class Watchdog:
     def is_due(self) -> bool:
         return time.monotonic() - self._checked >= TICK
 
-    def check(self, workers: List[List[Reading]], awaiting_results: bool) -> Optional[Stall]:
+    def check(
+        self, workers: List[List[HeartbeatSample]], awaiting_results: bool
+    ) -> Optional[Stall]:
         now = time.monotonic()
         self._clock += min(now - self._checked, _LONGEST_STEP)
         self._checked = now

@@ -34,7 +34,7 @@ _own = threading.local()
 _inherited: List[Any] = []
 
 
-class Parcel:
+class JobPayload:
     """Holds the job. Fork inherits it; for other start methods it is pickled into shared memory.
 
     Sent the ordinary way, a large job fills a pipe and blocks a parent whose worker has died, and
@@ -47,7 +47,7 @@ class Parcel:
 
     def __reduce__(self) -> Tuple[Any, ...]:
         self._sent.append(SharedBytes.holding(pickle.dumps(self._content)))
-        return Parcel, (self._sent[-1],)
+        return JobPayload, (self._sent[-1],)
 
     def open(self) -> Any:
         if isinstance(self._content, SharedBytes):
@@ -59,7 +59,7 @@ class Parcel:
             self._sent.pop().close()
 
 
-class Station(NamedTuple):
+class WorkerChannels(NamedTuple):
     """A worker's links to its parent."""
 
     parent: int
@@ -71,19 +71,19 @@ class Station(NamedTuple):
     logging_levels: Dict[str, int]
 
 
-def main(station: Station, loop: Loop) -> None:
-    _leave_signals_to_parent(station.ignored_signals)
-    _die_with_parent(station.lifeline)
-    _let_go_of_streams(station.output.fileno())
+def main(channels: WorkerChannels, loop: Loop) -> None:
+    _leave_signals_to_parent(channels.ignored_signals)
+    _die_with_parent(channels.lifeline)
+    _let_go_of_streams(channels.output.fileno())
     let_go_of_helper_processes()
-    log_forwarding.install(station.logging_levels)
+    log_forwarding.install(channels.logging_levels)
     if hasattr(gc, "freeze"):
         gc.freeze()  # a collection would copy the parent's heap, and run its finalizers
-    board = memoryview(station.board.memory)
+    board = memoryview(channels.board.memory)
     running, order = 0, 1
     while True:
         if order == PING:
-            station.control.send_bytes(b"")
+            channels.control.send_bytes(b"")
         for number in range(running, order):
             memory = board[number * HEARTBEAT_SIZE : (number + 1) * HEARTBEAT_SIZE]
             try:
@@ -93,15 +93,15 @@ def main(station: Station, loop: Loop) -> None:
                     raise
                 break  # at the limit on threads: those running do the work
             running += 1
-        order = _await_order(station)
+        order = _await_order(channels)
 
 
-def _await_order(station: Station) -> int:
+def _await_order(channels: WorkerChannels) -> int:
     try:
-        while not station.control.poll(0.5):
+        while not channels.control.poll(0.5):
             # For where the lifeline cannot kill, or some other fork of the parent holds it.
-            os.kill(station.parent, 0)
-        return int(station.control.recv_bytes())
+            os.kill(channels.parent, 0)
+        return int(channels.control.recv_bytes())
     except (EOFError, OSError):
         os._exit(BROKEN_PLUMBING)
 
@@ -151,9 +151,9 @@ def _serve(loop: Loop, memory: memoryview) -> None:
     os._exit(BROKEN_PLUMBING)
 
 
-def initialize(parcel: Parcel) -> None:
+def initialize(payload: JobPayload) -> None:
     """Pool's initializer, run by each thread. A failure is the result of its first task."""
-    make_handler = parcel.open()
+    make_handler = payload.open()
     _own.heartbeat = heartbeat = signed_heartbeat(_own.memory)
     failed = isinstance(make_handler, Failure)
     _own.handler = make_handler if failed else attempt(lambda: make_handler(heartbeat))

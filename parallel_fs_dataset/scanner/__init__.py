@@ -1,7 +1,7 @@
 """The loops that touch every name: in C where it was compiled, and otherwise in Python.
 
 ``portable`` documents each function. The two give identical results; ``PFSD_PURE_PYTHON=1``
-chooses the Python one. ``sweep`` is a short cut that only C has.
+chooses the Python one. ``fast_walk`` is a short cut that only C has.
 """
 
 from __future__ import generator_stop
@@ -22,7 +22,7 @@ if not TYPE_CHECKING and os.environ.get("PFSD_PURE_PYTHON", "0") in ("", "0"):
 NAME = "pure Python" if _active is portable else "C"
 
 hashed_size = _active.hashed_size
-inspect = _active.inspect
+stat_entries = _active.stat_entries
 marks = _active.marks
 merge = _active.merge
 paths = _active.paths
@@ -30,7 +30,7 @@ read_entries = _active.read_entries
 screen = _active.screen
 sort = _active.sort
 take = _active.take
-sweep: Optional[Callable[..., Tuple[Any, ...]]] = getattr(_active, "sweep", None)
+fast_walk: Optional[Callable[..., Tuple[Any, ...]]] = getattr(_active, "fast_walk", None)
 
 
 def pages(descriptor: int, heartbeat: Heartbeat, size: int) -> Iterator[Tuple[bytes, bytes, int]]:

@@ -195,7 +195,7 @@ FUNCTION(read_entries) {
     return result;
 }
 
-FUNCTION(inspect) {
+FUNCTION(stat_entries) {
     int directory, follow, error;
     long long room;
     struct span names, kinds;
@@ -208,28 +208,28 @@ FUNCTION(inspect) {
     return to_tuple(out, 4, error);
 }
 
-FUNCTION(sweep) {
+FUNCTION(fast_walk) {
     const char *root;
     struct span pending;
     struct rules rules;
     double seconds;
     long long huge;
     void *heartbeat;
-    struct swept swept = {0};
+    struct walk_result found = {0};
     struct refresh refresh = {0};
     int error;
     if (!PyArg_ParseTuple(args, "yO&O&dLO&|O&", &root, to_packed, &pending, to_rules, &rules, &seconds,
                           &huge, to_heartbeat, &heartbeat, to_refresh, &refresh))
         return NULL;
-    WITHOUT_GIL(error = sweep(root, pending, &rules, seconds, huge, heartbeat,
-                              refresh.horizon ? &refresh : NULL, &swept));
-    PyObject *tuple = to_tuple(swept.out, SWEPT_BUFFERS, error);
+    WITHOUT_GIL(error = fast_walk(root, pending, &rules, seconds, huge, heartbeat,
+                              refresh.horizon ? &refresh : NULL, &found));
+    PyObject *tuple = to_tuple(found.out, RESULT_BUFFERS, error);
     if (!tuple) return NULL;
-    PyObject *entries = swept.has_entries ? PyTuple_GetSlice(tuple, ENTRY_NAMES, ENTRY_KINDS + 1) : Py_BuildValue("");
+    PyObject *entries = found.has_entries ? PyTuple_GetSlice(tuple, ENTRY_NAMES, ENTRY_KINDS + 1) : Py_BuildValue("");
     PyObject *result = Py_BuildValue(
-        "OOOOLLLOONNOOLL", ITEM(DIRECTORIES), ITEM(COUNTS), ITEM(LENGTHS), ITEM(NAMES), swept.hidden,
-        swept.rejected, swept.pruned, ITEM(EXAMPLE), ITEM(PENDING), PyBool_FromLong(swept.stuck), entries,
-        ITEM(RECORDS), ITEM(REUSED), swept.files_reused, swept.links);
+        "OOOOLLLOONNOOLL", ITEM(DIRECTORIES), ITEM(COUNTS), ITEM(LENGTHS), ITEM(NAMES), found.hidden,
+        found.rejected, found.pruned, ITEM(EXAMPLE), ITEM(PENDING), PyBool_FromLong(found.stuck), entries,
+        ITEM(RECORDS), ITEM(REUSED), found.files_reused, found.links);
     Py_DecRef(tuple);
     return result;
 }
@@ -237,8 +237,8 @@ FUNCTION(sweep) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(hashed_size), METHOD(inspect), METHOD(marks), METHOD(merge), METHOD(paths),
-    METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(sweep), METHOD(take), {0},
+    METHOD(hashed_size), METHOD(stat_entries), METHOD(marks), METHOD(merge), METHOD(paths),
+    METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(fast_walk), METHOD(take), {0},
 };
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};

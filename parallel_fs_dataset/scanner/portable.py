@@ -136,7 +136,7 @@ def hashed_size(descriptor: int, count: int, cookie: int, at_least: int) -> int:
     return 0
 
 
-def inspect(
+def stat_entries(
     descriptor: int, names: bytes, kinds: bytes, follow: bool, room: int, heartbeat: memoryview
 ) -> Tuple[bytes, bytes, bytes, bytes]:
     """Stat each name in order; return kinds, sizes, mtimes and errnos.

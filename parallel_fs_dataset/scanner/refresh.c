@@ -67,7 +67,7 @@ bool recall(struct refresh *refresh, struct span path, struct record *record) {
     return true;
 }
 
-void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct swept *swept) {
+void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct walk_result *found) {
     children->size = 0;
     for (struct span rest = refresh->rest; rest.size;) {
         struct span below = pop_name(&rest);
@@ -75,12 +75,12 @@ void reuse(const struct refresh *refresh, struct span path, struct buffer *child
         struct span name = {below.data + path.size, below.size - path.size - 1};
         if (!memchr(name.data, '/', name.size)) append(children, &name, sizeof name);
     }
-    struct buffer *spans = &swept->out[REUSED];
+    struct buffer *spans = &found->out[REUSED];
     int64_t stop = (int64_t)refresh->next;
     if (spans->size && number_at((struct span){spans->data, spans->size}, spans->size / 8 - 1) == stop - 1)
         spans->size -= 8;
     else
         append_number(spans, stop - 1);
     append_number(spans, stop);
-    swept->files_reused += number_at(refresh->starts, refresh->next) - number_at(refresh->starts, refresh->next - 1);
+    found->files_reused += number_at(refresh->starts, refresh->next) - number_at(refresh->starts, refresh->next - 1);
 }

@@ -4,8 +4,8 @@
  *   names.c      screens, takes, marks and joins packed names
  *   sorting.c    sorts and merges them
  *   directory.c  reads and stats one directory
- *   sweep.c      walks many plain directories in one call
- *   refresh.c    spares the sweep those that an earlier listing has
+ *   fast_walk.c      walks many plain directories in one call
+ *   refresh.c    spares the fast walk those that an earlier listing has
  *
  * A function that returns an int returns 0 or an errno.
  */
@@ -109,13 +109,13 @@ int64_t nanoseconds(struct timespec time);
 int inspect_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
                   struct heartbeat *heartbeat, struct buffer *out);
 
-/* As Swept in backends/base.py. */
+/* As FastWalkResult in backends/base.py. */
 enum {
     DIRECTORIES, COUNTS, LENGTHS, NAMES, EXAMPLE, PENDING, ENTRY_NAMES, ENTRY_KINDS, RECORDS, REUSED,
-    SWEPT_BUFFERS
+    RESULT_BUFFERS
 };
-struct swept {
-    struct buffer out[SWEPT_BUFFERS];
+struct walk_result {
+    struct buffer out[RESULT_BUFFERS];
     long long hidden, rejected, pruned, links, files_reused;
     bool stuck, has_entries;
 };
@@ -134,10 +134,10 @@ bool take_stamp(int directory, const struct refresh *refresh, struct record *rec
 /* If the earlier listing has this stamp for the path, fill in the rest of the record. */
 bool recall(struct refresh *refresh, struct span path, struct record *record);
 /* Note the directory just recalled as reused, and give its subdirectories' names, as spans. */
-void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct swept *swept);
+void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct walk_result *found);
 
 /* `refresh` is NULL where no stamps are wanted. */
-int sweep(const char *root, struct span pending, const struct rules *rules, double seconds,
-          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct swept *swept);
+int fast_walk(const char *root, struct span pending, const struct rules *rules, double seconds,
+          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct walk_result *found);
 
 #endif

@@ -43,15 +43,15 @@ class Heartbeat:
         self.beat()
 
 
-class Reading(NamedTuple):
+class HeartbeatSample(NamedTuple):
     beats: int  # 0 until the thread has started
     label: Optional[bytes]  # None while it has no task
     thread_ident: int
     kernel_thread: int
 
 
-def read_heartbeat(memory: Any, offset: int) -> Reading:
+def read_heartbeat(memory: Any, offset: int) -> HeartbeatSample:
     beats, size, thread_ident, kernel_thread = _HEADER.unpack_from(memory, offset)
     start = offset + _HEADER.size
     label = bytes(memory[start : start + size]) if beats and size != _IDLE else None
-    return Reading(beats, label, thread_ident, kernel_thread)
+    return HeartbeatSample(beats, label, thread_ident, kernel_thread)

@@ -143,24 +143,24 @@ def test_directory_that_fails_halfway_gives_nothing(tree, slow_mount, mode, prin
 def test_parts_listed_before_another_failed_give_nothing(tmp_path, mode, printed):
     source = """
         import errno, sys
-        from parallel_fs_dataset.backends.base import Backend, Part, Run
+        from parallel_fs_dataset.backends.base import Storage, Part, Entries
         from parallel_fs_dataset.cli import flags, main
 
-        class InParts(Backend):
+        class InParts(Storage):
             root = "/parts"
 
             def scan(self, directory, part, request):
                 if part == "fails":
                     raise OSError(errno.EIO, "broken")
                 if directory == b"bad/" and part is None:
-                    yield Run(directory, b"early\\0below\\0", b"fd")
+                    yield Entries(directory, b"early\\0below\\0", b"fd")
                     yield Part("fails")
                 elif directory:
-                    yield Run(directory, b"1\\0", b"f")
+                    yield Entries(directory, b"1\\0", b"f")
                 else:
-                    yield Run(directory, b"bad\\0good\\0", b"dd")
+                    yield Entries(directory, b"bad\\0good\\0", b"dd")
 
-        flags.backend_for = lambda *_: InParts()
+        flags.storage_for = lambda *_: InParts()
         sys.exit(main())
     """
 
@@ -192,7 +192,7 @@ def test_storage_options_reach_the_storage_in_each_form(tmp_path):
         import json, sys
         from parallel_fs_dataset.cli import flags, main
 
-        flags.backend_for = lambda root, options: sys.exit(json.dumps(options))
+        flags.storage_for = lambda root, options: sys.exit(json.dumps(options))
         main()
     """
     (tmp_path / "file").write_text('{"key": "old", "secret": "007"}')

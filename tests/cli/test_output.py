@@ -143,20 +143,20 @@ def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
     """The names alone are 100 MB."""
     source = """
         import sys
-        from parallel_fs_dataset.backends.base import Backend, Run
+        from parallel_fs_dataset.backends.base import Storage, Entries
         from parallel_fs_dataset.cli import flags, main
 
-        class Large(Backend):
+        class Large(Storage):
             root = "/large"
             names = b"".join(b"%099d\\0" % number for number in range(1000))
 
             def scan(self, directory, part, request):
                 if directory:
-                    yield Run(directory, self.names, b"f" * 1000)
+                    yield Entries(directory, self.names, b"f" * 1000)
                 else:
-                    yield Run(b"", b"".join(b"%d\\0" % n for n in range(1000)), b"d" * 1000)
+                    yield Entries(b"", b"".join(b"%d\\0" % n for n in range(1000)), b"d" * 1000)
 
-        flags.backend_for = lambda *_: Large()
+        flags.storage_for = lambda *_: Large()
         main()
         print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr)
     """

@@ -10,7 +10,7 @@ import pytest
 pytest.importorskip("torch")
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.datasets import reading, samples
 from tests.support.leaks import wait_until
 
@@ -20,7 +20,7 @@ NAMES = [f"{number:03d}" for number in range(100)]
 CONTENTS = [name.encode() for name in NAMES]
 
 
-class Watched(PosixBackend):
+class Watched(PosixStorage):
     """Local storage with a latency, which notes what is read and how much at once."""
 
     def __init__(self, root, latency):
@@ -44,8 +44,8 @@ class Watched(PosixBackend):
 
 def watched(root, latency=0.002, **options):
     index = pfs.list_files(root, walkers=0, **options)
-    index._backend = Watched(root, latency)
-    return index, index._backend
+    index._storage = Watched(root, latency)
+    return index, index._storage
 
 
 def drain(dataset):

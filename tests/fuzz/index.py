@@ -17,8 +17,8 @@ import sys
 import tempfile
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import NameRules, Request
-from parallel_fs_dataset.index.build.reusing import blocks_of, landmarks_of
+from parallel_fs_dataset.backends.base import NameRules, ScanRequest
+from parallel_fs_dataset.index.build.reusing import blocks_of, split_hints_of
 from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
 from parallel_fs_dataset.system.heartbeat import Heartbeat
@@ -81,15 +81,15 @@ class Target:
     def _refresh_from(self, index):
         """Look each real directory up, in C and in Python, and follow nothing that is found."""
         table, heartbeat = index._table, Heartbeat()
-        refresher = Refresher(index._backend, Selection(), table, heartbeat)
+        refresher = Refresher(index._storage, Selection(), table, heartbeat)
         rules = NameRules(False, b"", False, 0)
-        request = Request(heartbeat, rules, False, True, False, 1, earlier=refresher.earlier)
+        request = ScanRequest(heartbeat, rules, False, True, False, 1, earlier=refresher.earlier)
         for directory in [b"", b"2/", b"0/", b"2/8/", b"1/10/"]:
             refresher.check(directory)
-            index._backend.sweep(directory + b"\0", 0, request)
+            index._storage.fast_walk(directory + b"\0", 0, request)
         blocks = blocks_of(table, [(0, len(table.directories))])
         assert sum(block.file_count for block in blocks) == len(table)
-        landmarks_of(table)
+        split_hints_of(table)
 
 
 def mutated(data, chance):

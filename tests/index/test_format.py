@@ -8,7 +8,7 @@ import textwrap
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import Backend, Probe, Run
+from parallel_fs_dataset.backends.base import DirectoryStatus, Entries, Storage
 from parallel_fs_dataset.packed import pack
 from tests.support import programs
 from tests.support.saved import assert_same, resealed, varied_index
@@ -18,7 +18,7 @@ SAMPLE_ROWS = [*range(39, 3, -1), 9]
 SAMPLE_OPTIONS = {"extensions": "jpg", "exclude": "tmp/", "follow_symlinks": False, "walkers": 0}
 
 
-class SampleTree(Backend):
+class SampleTree(Storage):
     """The tree that the sample cache was listed from."""
 
     root = "/data/pets"
@@ -29,10 +29,10 @@ class SampleTree(Backend):
             b"cat/": ([b"2.jpg", b"1.jpg", b"latest"], b"ffl"),
             b"dog/": ([b"3.jpg"], b"f"),
         }[directory]
-        yield Run(directory, pack(names), kinds)
+        yield Entries(directory, pack(names), kinds)
 
     def probe(self, directory):
-        return Probe(directory, (1_500_000_000_123_456_789, 1_600_000_000_987_654_321))
+        return DirectoryStatus(directory, (1_500_000_000_123_456_789, 1_600_000_000_987_654_321))
 
 
 def test_saved_index_of_version_1_opens():

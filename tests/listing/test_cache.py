@@ -13,7 +13,7 @@ import warnings
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from tests.support.saved import assert_same, resealed
 from tests.support.trees import Link, write_tree
 
@@ -107,7 +107,7 @@ def test_options_that_leave_the_result_alone_share_a_cache(root, cache):
 
 
 def test_cache_of_another_root_or_endpoint_is_not_used(tree, root, cache):
-    class Elsewhere(PosixBackend):
+    class Elsewhere(PosixStorage):
         location = "another endpoint"
 
     listed(tree(["other"]), cache)

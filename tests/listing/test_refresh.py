@@ -10,9 +10,9 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import Part, Probe, Run
+from parallel_fs_dataset.backends.base import DirectoryStatus, Entries, Part
 from parallel_fs_dataset.backends.posix import ext4_split, stamps
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
 from parallel_fs_dataset.system.mounts import Mount
 from tests.support.saved import assert_same
@@ -31,12 +31,12 @@ PETS = [
 ]
 
 
-class Unswept(PosixBackend):
-    def sweep(self, pending, seconds, request):
+class WithoutFastWalk(PosixStorage):
+    def fast_walk(self, pending, seconds, request):
         return None
 
 
-class InParts(Unswept):
+class InParts(WithoutFastWalk):
     """Like DAOS: no entry types, and each directory in parts whose names interleave."""
 
     def scan(self, directory, part, request):
@@ -46,7 +46,7 @@ class InParts(Unswept):
             name for run in super().scan(directory, None, request) for name in unpack(run.names)
         )
         own = names[part or 0 :: 3]
-        yield Run(directory, pack(own), bytes([UNKNOWN]) * len(own))
+        yield Entries(directory, pack(own), bytes([UNKNOWN]) * len(own))
 
 
 @pytest.fixture
@@ -57,22 +57,22 @@ def refresh(tmp_path):
         options = {"walkers": 0, **options}
         index = pfs.list_files(root, cache=tmp_path / "cache", **options)
         assert_same(index, pfs.list_files(root, **{**options, "walkers": 0}))
-        assert_same(pfs.FileIndex.load(tmp_path / "cache", index._backend), index)
+        assert_same(pfs.FileIndex.load(tmp_path / "cache", index._storage), index)
         return index
 
     return listed
 
 
-@pytest.mark.parametrize("backend", [PosixBackend, Unswept, InParts])
+@pytest.mark.parametrize("backend", [PosixStorage, WithoutFastWalk, InParts])
 @pytest.mark.parametrize(
     "options", [{}, {"stat": True}, {"extensions": "jpg", "max_depth": 2}], ids=str
 )
-def test_build_add_one_file_build_again_reads_one_directory(tree, refresh, backend, options):
+def test_build_add_one_file_build_again_reads_one_directory(tree, refresh, storage, options):
     root = tree(PETS)
-    first = refresh(backend(root), **options)
+    first = refresh(storage(root), **options)
     write_tree(root, ["cat/new.jpg"])
 
-    second, third = refresh(backend(root), **options), refresh(backend(root), **options)
+    second, third = refresh(storage(root), **options), refresh(storage(root), **options)
 
     assert root + "/cat/new.jpg" in second
     reads = [index.stats.directories_read for index in (first, second, third)]
@@ -118,15 +118,15 @@ def test_change_under_a_restored_mtime_is_seen(tree, refresh):
     assert root + "/dog/5.jpg" in refresh(root)
 
 
-@pytest.mark.parametrize("backend", [PosixBackend, InParts])
-def test_link_whose_target_goes_is_an_error_as_in_a_new_listing(tree, refresh, backend):
+@pytest.mark.parametrize("backend", [PosixStorage, InParts])
+def test_link_whose_target_goes_is_an_error_as_in_a_new_listing(tree, refresh, storage):
     elsewhere = tree(["file"])
     root = tree({"a/1": b"", "a/link": Link(elsewhere + "/file")})
-    refresh(backend(root))
+    refresh(storage(root))
     os.unlink(elsewhere + "/file")
 
     with pytest.raises(FileNotFoundError, match="leads nowhere"):
-        refresh(backend(root))
+        refresh(storage(root))
 
 
 @pytest.mark.parametrize("failing_part", [None, 2])
@@ -144,7 +144,7 @@ def test_directory_that_failed_is_tried_again(tree, refresh, failing_part):
 
 
 def test_change_while_a_directory_is_read_is_seen_next_time(tree, refresh, tmp_path):
-    class Overtaken(Unswept):
+    class Overtaken(WithoutFastWalk):
         def scan(self, directory, part, request):
             yield from super().scan(directory, part, request)
             write_tree(self.path(directory), ["late"])
@@ -158,9 +158,9 @@ def test_change_while_a_directory_is_read_is_seen_next_time(tree, refresh, tmp_p
 def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh):
     tick = stamps.now()
 
-    class Coarse(Unswept):
+    class Coarse(WithoutFastWalk):
         def probe(self, directory):
-            return Probe(directory, (tick, tick))
+            return DirectoryStatus(directory, (tick, tick))
 
     root = tree(PETS)
     refresh(Coarse(root))
@@ -169,7 +169,7 @@ def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh):
     assert root + "/dog/5.jpg" in refresh(Coarse(root))
 
 
-@pytest.mark.parametrize("backend", [PosixBackend, Unswept])
+@pytest.mark.parametrize("backend", [PosixStorage, WithoutFastWalk])
 @pytest.mark.parametrize(
     "kind, age, reads",
     [
@@ -181,14 +181,14 @@ def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh):
     ],
 )
 def test_only_old_stamps_of_known_servers_are_trusted(
-    tree, refresh, monkeypatch, backend, kind, age, reads
+    tree, refresh, monkeypatch, storage, kind, age, reads
 ):
     root, clock = tree(PETS), time.clock_gettime
     monkeypatch.setattr(stamps, "mount_of", lambda _: Mount(kind, b"server:/data"))
     monkeypatch.setattr(time, "clock_gettime", lambda which: clock(which) + age)
-    refresh(backend(root))
+    refresh(storage(root))
 
-    assert refresh(backend(root)).stats.directories_read == reads
+    assert refresh(storage(root)).stats.directories_read == reads
 
 
 def test_fuse_mount_is_listed_again_with_no_request_for_each_stamp(tree, slow_mount, tmp_path):
@@ -224,9 +224,11 @@ def test_overlay_whose_lower_layer_changed_between_mounts_is_not_stale(tree, ref
 
 
 def test_sizes_that_come_with_the_names_are_renewed(tree, refresh):
-    class Sized(Unswept):
+    class Sized(WithoutFastWalk):
         def scan(self, directory, part, request):
-            return [self.inspect(run, request)[0] for run in super().scan(directory, part, request)]
+            return [
+                self.stat_entries(run, request)[0] for run in super().scan(directory, part, request)
+            ]
 
     root = tree({"a/1": b"short"})
     refresh(Sized(root))
@@ -238,13 +240,13 @@ def test_sizes_that_come_with_the_names_are_renewed(tree, refresh):
 def test_storage_without_stamps_is_told_where_the_earlier_listing_can_be_split(tmp_path):
     names, told = [b"%04d" % number for number in range(3500)], []
 
-    class Bucket(Unswept):
+    class Bucket(WithoutFastWalk):
         def probe(self, directory):
             return None
 
         def scan(self, directory, part, request):
-            told.append(request.landmarks)
-            yield Run(b"", pack(names), b"f" * len(names))
+            told.append(request.split_hints)
+            yield Entries(b"", pack(names), b"f" * len(names))
 
     for _ in range(2):
         pfs.list_files(Bucket("/bucket"), cache=tmp_path / "cache", walkers=0)
@@ -314,10 +316,10 @@ OPTIONS = [
 
 
 @pytest.mark.parametrize(
-    "seed, case", list(enumerate(itertools.product([PosixBackend, InParts], OPTIONS)))
+    "seed, case", list(enumerate(itertools.product([PosixStorage, InParts], OPTIONS)))
 )
 def test_refresh_equals_a_new_listing_after_random_changes(tree, refresh, seed, case):
-    chance, (backend, options) = random.Random(seed), case
+    chance, (storage, options) = random.Random(seed), case
     top = tree(
         [
             f"{side}/{one}/{two}/b.jpg"
@@ -328,7 +330,7 @@ def test_refresh_equals_a_new_listing_after_random_changes(tree, refresh, seed, 
     )
     spared = 0
     for _ in range(int(os.environ.get("PFSD_REFRESH_ROUNDS", 15))):
-        stats = refresh(backend(top + "/root"), on_list_error="skip", **options).stats
+        stats = refresh(storage(top + "/root"), on_list_error="skip", **options).stats
         spared += stats.directories - stats.directories_read
         for _ in range(chance.randrange(5)):
             disturb(os.fsencode(top), chance)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.listing import worker_counts
 
 PATHS = [f"{folder}/{number}.jpg" for folder in "abcd" for number in range(50)]
@@ -70,7 +70,7 @@ def test_known_directory_is_walked_whatever_its_name(tree):
     assert index.relpaths() == ["a.jpg/1.jpg"]
 
 
-class Distant(PosixBackend):
+class Distant(PosixStorage):
     """Waits in each call, and records the most calls at once. For ``walkers=0``."""
 
     def __init__(self, root):
@@ -83,16 +83,16 @@ class Distant(PosixBackend):
         time.sleep(seconds)
         self.callers.remove(threading.get_ident())
 
-    def sweep(self, pending, seconds, request):
+    def fast_walk(self, pending, seconds, request):
         self.wait(0.03)
 
     def scan(self, directory, part, request):
         self.wait(0.03)
         return super().scan(directory, part, request)
 
-    def inspect(self, run, request):
+    def stat_entries(self, run, request):
         self.wait(0.003 * len(run.kinds))
-        return super().inspect(run, request)
+        return super().stat_entries(run, request)
 
 
 @pytest.mark.parametrize("concurrency", [1, 5])

@@ -78,7 +78,7 @@ def test_script_without_a_main_guard_works_by_default(tmp_path, tree):
 def test_missing_guard_is_named_however_large_the_job(tmp_path, tree, method):
     source = f"""
     import sys, parallel_fs_dataset as pfs
-    root = pfs.backends.posix.storage.PosixBackend({tree(["a"])!r})
+    root = pfs.backends.posix.storage.PosixStorage({tree(["a"])!r})
     root.ballast = bytes(300_000)
     pfs.list_files(root, walkers=2, start_method={method!r})
     """

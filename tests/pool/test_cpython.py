@@ -44,7 +44,7 @@ def test_what_we_override_is_still_there_and_called_through_self():
 
 def test_pool_runs_its_loop_where_we_put_it_and_dismantles_at_once():
     threads_before, loops = set(threading.enumerate()), []
-    plumbing = cpython.Plumbing(multiprocessing.get_context("fork"), loops.append)
+    plumbing = cpython.PoolContext(multiprocessing.get_context("fork"), loops.append)
 
     pool = cpython.Pool(2, print, (), plumbing)
     started = set(threading.enumerate()) - threads_before

@@ -111,7 +111,7 @@ def test_reading_and_inspecting_agree(tree, opened, follow):
     read = [each.read_entries(opened(root), 100, -1, memory) for each in (native, portable)]
     packed, kinds = read[0][0] + b"gone\0", read[0][1] + b"f"
     inspected = [
-        each.inspect(opened(root), packed, told, follow, 10, memory)
+        each.stat_entries(opened(root), packed, told, follow, 10, memory)
         for each in (native, portable)
         for told in (kinds, b"?" * len(kinds))
     ]

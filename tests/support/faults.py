@@ -19,8 +19,8 @@ import time
 import warnings
 from multiprocessing.connection import Connection
 
-from parallel_fs_dataset.backends.base import Part, Run
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.base import Entries, Part
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 
 FAULTS = {}
 
@@ -30,8 +30,8 @@ def fault(function):
     return function
 
 
-class Faulty(PosixBackend):
-    def sweep(self, pending, seconds, request):
+class Faulty(PosixStorage):
+    def fast_walk(self, pending, seconds, request):
         return None
 
     def scan(self, directory, part, request):
@@ -85,7 +85,7 @@ def halfway_through_a_result(directory, action):
 
     os.write = write_half
     count = 200_000
-    return [Run(directory, b"".join(b"%019d\0" % n for n in range(count)), b"f" * count)]
+    return [Entries(directory, b"".join(b"%019d\0" % n for n in range(count)), b"f" * count)]
 
 
 @fault
@@ -193,13 +193,13 @@ def will_not_exit(*_):
 
 
 @fault
-def slow(backend, directory, part, request):
+def slow(storage, directory, part, request):
     """Advances for a second, or for as long as the root holds a file named ``.wait``."""
-    with open(backend.path(b".starting"), "w") as file:
+    with open(storage.path(b".starting"), "w") as file:
         file.write(str(os.getpid()))
-    os.rename(backend.path(b".starting"), backend.path(b".busy"))
+    os.rename(storage.path(b".starting"), storage.path(b".busy"))
     steps = 0
-    while steps < 50 or os.path.exists(backend.path(b".wait")):
+    while steps < 50 or os.path.exists(storage.path(b".wait")):
         time.sleep(0.02)
         request.heartbeat.beat()
         steps += 1
@@ -216,14 +216,14 @@ def chatty(*_):
 def fails_in_one_part(_, directory, part, request):
     if part == "bad":
         raise OSError(errno.EIO, "Input/output error")
-    return [Run(directory, b"from-a-part\0", b"f")] if part else [Part("good"), Part("bad")]
+    return [Entries(directory, b"from-a-part\0", b"f")] if part else [Part("good"), Part("bad")]
 
 
 def transient(code, failures):
-    def flaky(backend, directory, part, request):
-        yield Run(directory, b"early\0", b"f")
-        backend.attempts = getattr(backend, "attempts", 0) + 1
-        if backend.attempts <= failures:
+    def flaky(storage, directory, part, request):
+        yield Entries(directory, b"early\0", b"f")
+        storage.attempts = getattr(storage, "attempts", 0) + 1
+        if storage.attempts <= failures:
             raise OSError(code, os.strerror(code))
 
     return flaky

@@ -6,7 +6,7 @@ import struct
 import zlib
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 from parallel_fs_dataset.index.columns import TextColumn
 from parallel_fs_dataset.index.from_paths import index_of
 
@@ -25,7 +25,7 @@ def varied_index():
         "caption": TextColumn.of("\xe9\0\udcff"[: number % 4] for number in numbers),
     }
     sizes = [len(path) for path in paths]
-    index = index_of(backend_for("/data"), paths, columns, sizes, [-size for size in sizes])
+    index = index_of(storage_for("/data"), paths, columns, sizes, [-size for size in sizes])
     index._errors.append(PermissionError(errno.EACCES, "Permission denied", "/data/locked"))
     return index
 

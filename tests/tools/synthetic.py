@@ -3,14 +3,14 @@
 import functools
 import io
 
-from parallel_fs_dataset.backends.base import Backend, Run
+from parallel_fs_dataset.backends.base import Entries, Storage
 from parallel_fs_dataset.packed import DIRECTORY, FILE, pack
 
 _FAN_OUT = 100
 _PLACEHOLDER = b"########"
 
 
-class Synthetic(Backend):
+class Synthetic(Storage):
     """``directories`` of ``files`` each, 100 to a top-level folder. A file holds its own path."""
 
     def __init__(self, directories, files, name_size=24):
@@ -30,14 +30,16 @@ class Synthetic(Backend):
         depth = directory.count(b"/")
         if depth == 2:
             names = _shuffled_names(self.files, self.name_size)
-            yield Run(directory, names.replace(_PLACEHOLDER, directory[-9:-1]), _kinds(self.files))
+            yield Entries(
+                directory, names.replace(_PLACEHOLDER, directory[-9:-1]), _kinds(self.files)
+            )
             return
         if depth == 0:
             names = [b"%06d" % top for top in range(-(-self.directories // _FAN_OUT))]
         else:
             first = int(directory[:-1]) * _FAN_OUT
             names = [b"%08d" % n for n in range(first, min(first + _FAN_OUT, self.directories))]
-        yield Run(directory, pack(names), bytes([DIRECTORY]) * len(names))
+        yield Entries(directory, pack(names), bytes([DIRECTORY]) * len(names))
 
     def open(self, path):
         return io.BytesIO(path)

@@ -27,10 +27,10 @@ from typing import (
 )
 
 from ...packed import DIRECTORY, FILE, LINK
-from ..base import Backend, Probe, Request
-from ..fsspec.generic import FsspecBackend
+from ..base import DirectoryStatus, ScanRequest, Storage
+from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
-from ..remote.base import UrlBackend, system_error, to_bytes
+from ..remote.base import UrlStorage, system_error, to_bytes
 from ..remote.connection import PerProcess
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose, one_line
@@ -116,11 +116,11 @@ class _Contents:
         self.file.close()
 
 
-class ArchiveBackend(UrlBackend):
+class ArchiveStorage(UrlStorage):
     default_walkers = 1  # each walker would read the whole table of contents
     threads_help = False
 
-    def __init__(self, address: Address, container: Backend) -> None:
+    def __init__(self, address: Address, container: Storage) -> None:
         """``container`` has the archive itself for its root."""
         super().__init__(address)
         self._container = container
@@ -128,7 +128,7 @@ class ArchiveBackend(UrlBackend):
         self._base = _components(to_bytes(address.holder.url.partition("://")[2]))
         self._contents: PerProcess[_Contents] = PerProcess(_Contents.close)
         self.start_method = container.start_method
-        if isinstance(container, FsspecBackend):
+        if isinstance(container, FsspecStorage):
             container.block_size = self._reader.block_size
 
     @property
@@ -168,7 +168,7 @@ class ArchiveBackend(UrlBackend):
     def _full(self, path: bytes) -> Path:
         return self._base + _components(path)
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         with self._opened(request.heartbeat.beat) as contents:
             folder = contents.folders[contents.resolve(self._full(directory), as_folder=True)[0]]
         yield from (Entry(name, DIRECTORY) for name in folder.folders)
@@ -178,9 +178,9 @@ class ArchiveBackend(UrlBackend):
         with self._opened() as contents:
             return Entry(b"", *contents.resolve(self._full(path))[1][:3])
 
-    def probe(self, directory: bytes) -> Probe:
+    def probe(self, directory: bytes) -> DirectoryStatus:
         with self._call(directory) as contents:
-            return Probe(contents.resolve(self._full(directory), as_folder=True)[0], None)
+            return DirectoryStatus(contents.resolve(self._full(directory), as_folder=True)[0], None)
 
     def identities_above_root(self) -> Set[Hashable]:
         return {self._base[:depth] for depth in range(len(self._base))}

@@ -8,6 +8,6 @@ shim      finds pydaos's C extension       pydaos    the driver on that
 dropped   when handles are released        writing   for ``pfsd generate``
 """
 
-from .storage import backend_for_url
+from .storage import storage_for_url
 
-__all__ = ["backend_for_url"]
+__all__ = ["storage_for_url"]

@@ -10,7 +10,7 @@ import os
 import threading
 from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
-from ..base import Part, Probe, Request, Run
+from ..base import DirectoryStatus, Entries, Part, ScanRequest
 from .address import Address
 
 _locks: Dict[int, threading.RLock] = {}
@@ -50,13 +50,17 @@ class Driver:
         """Say why this machine cannot use the driver, or return None. Asks no server."""
         raise NotImplementedError
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         raise NotImplementedError
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         raise NotImplementedError
 
-    def probe(self, directory: bytes) -> Optional[Probe]:
+    def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         return None
 
     def identities_above(self, directory: bytes) -> List[Hashable]:

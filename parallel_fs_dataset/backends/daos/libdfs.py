@@ -23,7 +23,7 @@ from ...packed import (
     pack_numbers,
     unpack,
 )
-from ..base import Part, Probe, Request, Run
+from ..base import DirectoryStatus, Entries, Part, ScanRequest
 from . import library
 from .address import Address
 from .driver import Driver, OpenFile, Settings, failure
@@ -57,7 +57,9 @@ class LibdfsDriver(Driver):
             return str(error)
         return None
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         node = self._tree.fresh_directory(directory)
         identity, shards, resume = part or _Rest(node.identity, range(node.shard_count()))
         if identity != node.identity:
@@ -81,9 +83,11 @@ class LibdfsDriver(Driver):
                 yield Part(_Rest(identity, shards[start : start + step]))
         # One run, so that the walker sees how much there is to ask about, and shares it out.
         names = b"".join(pages)
-        yield Run(directory, names, bytes([UNKNOWN]) * names.count(0))
+        yield Entries(directory, names, bytes([UNKNOWN]) * names.count(0))
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         directory = self._tree.directory(run.directory)
         status = Status()
         finder = Finder(directory, status if request.stat else None)
@@ -113,7 +117,7 @@ class LibdfsDriver(Driver):
                 sizes.append(found.size)
                 mtimes.append(nanoseconds(found.mtime))
         columns = pack_numbers(sizes), pack_numbers(mtimes)
-        return Run(run.directory, run.names, bytes(kinds), *columns), errors
+        return Entries(run.directory, run.names, bytes(kinds), *columns), errors
 
     def _follow(self, directory: Node, name: bytes, with_status: bool) -> Tuple[int, Status]:
         target = self._tree.child(directory, name)
@@ -121,12 +125,16 @@ class LibdfsDriver(Driver):
             return LINKED_DIRECTORY, Status()
         return FILE, target.status() if with_status else Status()
 
-    def probe(self, directory: bytes) -> Probe:
+    def probe(self, directory: bytes) -> DirectoryStatus:
         node = self._tree.fresh_directory(directory)
         if node.shard_count() > 1:
-            return Probe(node.identity, None)  # its times show the changes in one shard alone
+            return DirectoryStatus(
+                node.identity, None
+            )  # its times show the changes in one shard alone
         status = node.status()
-        return Probe(node.identity, (nanoseconds(status.mtime), nanoseconds(status.ctime)))
+        return DirectoryStatus(
+            node.identity, (nanoseconds(status.mtime), nanoseconds(status.ctime))
+        )
 
     def identities_above(self, directory: bytes) -> List[Hashable]:
         identities = []

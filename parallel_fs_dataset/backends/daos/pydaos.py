@@ -15,7 +15,7 @@ import stat
 from typing import Any, Iterator, List, Optional, Sequence, Tuple, Union
 
 from ...packed import DIRECTORY, FILE, pack, pack_numbers
-from ..base import Part, Request, Run
+from ..base import Entries, Part, ScanRequest
 from . import shim
 from .address import Address
 from .driver import Driver, OpenFile, Settings, check, failure, no_agent, not_connected
@@ -76,7 +76,9 @@ class PydaosDriver(Driver):
             return str(error)
         return None
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         if part is None:
             shards = self._shard_count(directory)
             request.heartbeat.beat()
@@ -90,7 +92,7 @@ class PydaosDriver(Driver):
         names = pack(name.encode("utf-8") for name in [*(name for name, _ in files), *folders])
         kinds = bytes([FILE]) * len(files) + bytes([DIRECTORY]) * len(folders)
         sizes = pack_numbers([*(size for _, size in files), *[0] * len(folders)])
-        yield Run(directory, names, kinds, sizes)
+        yield Entries(directory, names, kinds, sizes)
 
     def _shard_count(self, directory: bytes) -> int:
         code, count = self._calls.torch_recommended_dir_split(MAGIC, self._handle, _text(directory))

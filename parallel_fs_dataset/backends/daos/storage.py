@@ -23,7 +23,7 @@ from typing import (
     Union,
 )
 
-from ..base import Backend, Part, Probe, Request, Run
+from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
 from . import library
 from .address import Address, parse_url
 from .driver import Driver, Settings, process_lock
@@ -36,8 +36,8 @@ DRIVERS: Mapping[str, Type[Driver]] = {"libdfs": LibdfsDriver, "pydaos": PydaosD
 _FILE_BUFFER = 1 << 18
 
 
-def backend_for_url(url: str, storage_options: Mapping[str, Any]) -> "DaosBackend":
-    return DaosBackend(parse_url(url), drivers_for(storage_options, list(DRIVERS)), Settings())
+def storage_for_url(url: str, storage_options: Mapping[str, Any]) -> "DaosStorage":
+    return DaosStorage(parse_url(url), drivers_for(storage_options, list(DRIVERS)), Settings())
 
 
 def drivers_for(storage_options: Mapping[str, Any], usual: Sequence[str]) -> Sequence[str]:
@@ -51,7 +51,7 @@ def drivers_for(storage_options: Mapping[str, Any], usual: Sequence[str]) -> Seq
     return [driver] if driver else usual
 
 
-class DaosBackend(Backend):
+class DaosStorage(Storage):
     # A process's threads share one network context, and lose more on it than they gain.
     default_threads = 1
 
@@ -69,7 +69,7 @@ class DaosBackend(Backend):
         library.protect_forks()
 
     def __reduce__(self) -> Tuple[Any, ...]:
-        return DaosBackend, (self.address, self.drivers, self._settings)
+        return DaosStorage, (self.address, self.drivers, self._settings)
 
     @property
     def driver(self) -> Driver:
@@ -106,21 +106,25 @@ class DaosBackend(Backend):
             error.filename = self.address.url(path)
             raise
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         path = self.address.directory + directory
         with self.naming(path):
             driver = self.driver
             request.heartbeat.beat()
             for item in driver.scan(path, part, request):
-                yield item._replace(directory=directory) if isinstance(item, Run) else item
+                yield item._replace(directory=directory) if isinstance(item, Entries) else item
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         path = self.address.directory + run.directory
         with self.naming(path):
-            inspected, errors = self.driver.inspect(run._replace(directory=path), request)
+            inspected, errors = self.driver.stat_entries(run._replace(directory=path), request)
         return inspected._replace(directory=run.directory), errors
 
-    def probe(self, directory: bytes) -> Optional[Probe]:
+    def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         path = self.address.directory + directory
         with self.naming(path):
             return self.driver.probe(path)

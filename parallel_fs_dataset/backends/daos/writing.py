@@ -11,32 +11,32 @@ from .driver import Settings
 from .libdfs import class_number
 from .path_resolution import split
 from .pydaos import PydaosDriver
-from .storage import DRIVERS, DaosBackend, drivers_for
+from .storage import DRIVERS, DaosStorage, drivers_for
 
 
 def writer_for_url(
     url: str, storage_options: Mapping[str, Any], directory_class: Optional[str]
 ) -> Writer:
     drivers = drivers_for(storage_options, list(DRIVERS))
-    backend = DaosBackend(parse_url(url), drivers, Settings(writable=True))
-    if directory_class is None or backend.driver_type is None:
-        return _DaosWriter(backend, None)
-    if backend.driver_type is PydaosDriver:
+    storage = DaosStorage(parse_url(url), drivers, Settings(writable=True))
+    if directory_class is None or storage.driver_type is None:
+        return _DaosWriter(storage, None)
+    if storage.driver_type is PydaosDriver:
         raise ValueError("pydaos cannot set a directory's class; use the libdfs driver")
     if not class_number(directory_class.upper()):
         raise ValueError(f"DAOS has no object class {directory_class!r}; try S1, SX or RP_2GX")
-    return _DaosWriter(backend, directory_class.upper())
+    return _DaosWriter(storage, directory_class.upper())
 
 
 class _DaosWriter(Writer):
-    def __init__(self, backend: DaosBackend, directory_class: Optional[str]) -> None:
-        self._backend = backend
-        self._root = backend.address.directory
+    def __init__(self, storage: DaosStorage, directory_class: Optional[str]) -> None:
+        self._storage = storage
+        self._root = storage.address.directory
         self._class = directory_class
 
     def is_empty(self) -> bool:
-        with self._backend.naming(self._root):
-            driver = self._backend.driver  # an unknown container is an error, not an empty place
+        with self._storage.naming(self._root):
+            driver = self._storage.driver  # an unknown container is an error, not an empty place
             try:
                 if driver.has_entries(self._root):
                     return False
@@ -44,18 +44,18 @@ class _DaosWriter(Writer):
                 return True
         if self._class:
             warn(
-                f"{self._backend.root} exists, so it keeps its own object class and only the"
+                f"{self._storage.root} exists, so it keeps its own object class and only the"
                 f" directories below it get {self._class}; give a new path to change that"
             )
         return True
 
     def make_directory(self, relative: str) -> None:
         path = self._root + (encode_path(relative) + b"/" if relative else b"")
-        with self._backend.naming(path):
+        with self._storage.naming(path):
             self._make(path)
 
     def _make(self, path: bytes) -> None:
-        driver = self._backend.driver
+        driver = self._storage.driver
         object_class = self._class if path.startswith(self._root) else None
         with contextlib.suppress(FileExistsError):
             try:
@@ -67,8 +67,8 @@ class _DaosWriter(Writer):
 
     def write(self, relative: str, data: bytes) -> None:
         path = self._root + encode_path(relative)
-        with self._backend.naming(path):
-            self._backend.driver.write(path, data)
+        with self._storage.naming(path):
+            self._storage.driver.write(path, data)
 
     def close(self) -> None:
-        self._backend.close()
+        self._storage.close()

@@ -9,12 +9,12 @@ from typing import Any, BinaryIO, Callable, Dict, Hashable, Iterator, Optional, 
 
 import fsspec
 
-from ..archives.storage import ArchiveBackend
-from ..base import Backend, Part, Probe, Request, Run
-from ..remote.address import Address, Link
+from ..archives.storage import ArchiveStorage
+from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
+from ..remote.address import Address, ChainSegment
 from ..remote.base import to_bytes
 from ..remote.files import guarded_file
-from .generic import FsspecBackend
+from .generic import FsspecStorage
 
 
 def _fetch_whole(fetch: Callable[[str, str], None], name: str, copy: str, **_: Any) -> None:
@@ -28,7 +28,7 @@ def _fetch_whole(fetch: Callable[[str, str], None], name: str, copy: str, **_: A
             os.unlink(partial)
 
 
-def _keep_apart(cache: Link, archive: str) -> None:
+def _keep_apart(cache: ChainSegment, archive: str) -> None:
     """Give the archive its own folder: a copy is known by its path, which archives may share."""
     options = {**fsspec.config.conf.get(cache.protocol, {}), **cache.options}
     given = options.get("cache_storage", "TMP")
@@ -38,28 +38,32 @@ def _keep_apart(cache: Link, archive: str) -> None:
         cache.options["cache_storage"] = [os.path.join(folder, own) for folder in folders]
 
 
-class CachingBackend(FsspecBackend):
-    def __init__(self, address: Address, source: Backend) -> None:
+class CachingStorage(FsspecStorage):
+    def __init__(self, address: Address, source: Storage) -> None:
         super().__init__(address)
         self._source = source
         self.batches_reads = False
         self.threads_help = source.threads_help
         self.default_walkers = source.default_walkers
         self._takes_turns = not source.threads_help
-        if isinstance(source, ArchiveBackend):
+        if isinstance(source, ArchiveStorage):
             _keep_apart(address.links[0], source.suffix)
 
     @property
     def location(self) -> str:
         return f"{self._address.links[0].protocol}::{self._source.location}"
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         return self._source.scan(directory, part, request)
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
-        return self._source.inspect(run, request)
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
+        return self._source.stat_entries(run, request)
 
-    def probe(self, directory: bytes) -> Optional[Probe]:
+    def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         return self._source.probe(directory)
 
     def identities_above_root(self) -> Set[Hashable]:
@@ -67,7 +71,7 @@ class CachingBackend(FsspecBackend):
 
     def _connect(self) -> Any:
         cache = super()._connect()
-        fetch = self._unpack if isinstance(self._source, ArchiveBackend) else cache.fs.get_file
+        fetch = self._unpack if isinstance(self._source, ArchiveStorage) else cache.fs.get_file
         # Old versions fill the cache by ``get``, which globs.
         cache.fs.get = cache.fs.get_file = functools.partial(_fetch_whole, fetch)
         return cache

@@ -15,9 +15,9 @@ from typing import Any, BinaryIO, Iterable, Iterator, List, Optional, Sequence
 from fsspec.asyn import sync
 
 from ...packed import DIRECTORY
-from ..base import Request
+from ..base import ScanRequest
 from ..remote.address import Address
-from ..remote.base import UrlBackend, system_error, to_bytes, to_text
+from ..remote.base import UrlStorage, system_error, to_bytes, to_text
 from ..remote.connection import PerProcess, close_file_system
 from ..remote.entries import Entry, entry_from_info
 from ..remote.errors import Verdict, diagnose
@@ -34,7 +34,7 @@ _CANNOT_FORK = {"hdfs", "arrow_hdfs"}
 _ARROW = "fsspec.implementations.arrow"
 
 
-class FsspecBackend(UrlBackend):
+class FsspecStorage(UrlStorage):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._connection: PerProcess[Any] = PerProcess(self._disconnect)
@@ -90,7 +90,7 @@ class FsspecBackend(UrlBackend):
             )
         return diagnose(error)
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         here = self._name(directory)
         with self._turn():
             infos = self._fs.ls(here, detail=True)

@@ -12,11 +12,11 @@ from typing import Any, BinaryIO, Iterable, List, Optional, Tuple
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
 from ...packed import DIRECTORY, FILE
-from ..base import Request
+from ..base import ScanRequest
 from ..remote.base import to_bytes, to_text
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose
-from .generic import FsspecBackend
+from .generic import FsspecStorage
 
 _RANGE_NOT_SATISFIABLE = 416
 
@@ -35,7 +35,7 @@ class _Links(HTMLParser):
             self.targets += [value for name, value in attrs if name == "href" and value]
 
 
-class HttpBackend(FsspecBackend):
+class HttpStorage(FsspecStorage):
     def _connect(self) -> Any:
         # Secrets go beside the URL, which fsspec logs.
         link = self._address.holder
@@ -56,7 +56,7 @@ class HttpBackend(FsspecBackend):
         hidden = error.__cause__ if isinstance(error, FileNotFoundError) else None
         return diagnose(hidden or error)
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         url = self._name(directory).rstrip("/") + "/"
         page = _Links(to_text(self._fs.cat_file(url)))
         if not page.is_html:

@@ -7,11 +7,11 @@ import stat
 from typing import Any, BinaryIO, Hashable, Iterable, Optional, Set
 
 from ...packed import DIRECTORY, FILE, LINK, OTHER
-from ..base import Probe, Request
+from ..base import DirectoryStatus, ScanRequest
 from ..remote.base import system_error, to_bytes
 from ..remote.entries import Entry, nanoseconds
 from ..remote.errors import Verdict, diagnose, one_line
-from .generic import FsspecBackend
+from .generic import FsspecStorage
 
 _KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: LINK}
 
@@ -21,7 +21,7 @@ def _entry(name: str, status: Any) -> Entry:
     return Entry(to_bytes(name), kind, status.st_size, nanoseconds(status.st_mtime))
 
 
-class SftpBackend(FsspecBackend):
+class SftpStorage(FsspecStorage):
     """Asks paramiko: fsspec takes a FIFO for a file, and cannot tell where a link leads."""
 
     @staticmethod
@@ -32,7 +32,7 @@ class SftpBackend(FsspecBackend):
         name = super()._name(path)
         return name if name.startswith("/") else "/" + name
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         entries = []
         with self._turn():
             # The protocol has no code for "not a directory".
@@ -46,9 +46,9 @@ class SftpBackend(FsspecBackend):
         with self._turn():
             return _entry("", self._fs.ftp.stat(self._name(path)))
 
-    def probe(self, directory: bytes) -> Probe:
+    def probe(self, directory: bytes) -> DirectoryStatus:
         with self._call(directory):
-            return Probe(self._fs.ftp.normalize(self._name(directory)), None)
+            return DirectoryStatus(self._fs.ftp.normalize(self._name(directory)), None)
 
     def identities_above_root(self) -> Set[Hashable]:
         components = str(self.probe(b"").identity).split("/")
@@ -60,7 +60,7 @@ class SftpBackend(FsspecBackend):
             return bytes(file.read())
 
 
-class FtpBackend(FsspecBackend):
+class FtpStorage(FsspecStorage):
     @staticmethod
     def _disconnect(file_system: Any) -> None:
         file_system.ftp.close()
@@ -70,7 +70,7 @@ class FtpBackend(FsspecBackend):
             return errno.EACCES, f"the server refused ({one_line(error)})"
         return diagnose(error)
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         if not directory:  # LIST answers for a file as for a folder that holds it
             with self._turn():
                 self._enter_root()

@@ -11,7 +11,7 @@ import itertools
 from typing import Callable, Dict, Iterator, List, Optional
 
 from ...packed import DIRECTORY, FILE, pack
-from ..base import Run
+from ..base import Entries
 from .s3_pages import Page
 
 
@@ -41,13 +41,15 @@ class Folders:
         return pruned
 
 
-def _as_entries(directory: bytes, folders: List[bytes]) -> Run:
-    return Run(directory, pack(name[:-1] for name in folders), bytes([DIRECTORY]) * len(folders))
+def _as_entries(directory: bytes, folders: List[bytes]) -> Entries:
+    return Entries(
+        directory, pack(name[:-1] for name in folders), bytes([DIRECTORY]) * len(folders)
+    )
 
 
-def runs_of(
+def entries_of(
     page: Page, after: Optional[bytes], end: Optional[bytes], folders: Folders
-) -> Iterator[Run]:
+) -> Iterator[Entries]:
     """Yield what lies in ``(after, end]``. The page need be sorted only if either is given."""
 
     def is_ours(path: bytes) -> bool:
@@ -68,12 +70,14 @@ def runs_of(
                 at = names.index(b"")
                 del names[at]
                 sizes, mtimes = (row[: 8 * at] + row[8 * at + 8 :] for row in (sizes, mtimes))
-            yield Run(directory + folder, pack(names), bytes([FILE]) * len(names), sizes, mtimes)
+            yield Entries(
+                directory + folder, pack(names), bytes([FILE]) * len(names), sizes, mtimes
+            )
     if stop < len(keys):  # a cut may have fallen between a folder's path and its first key
         folders.pruned_at(folder_of(keys[stop]))
     for folder, pruned in list(folders.met.items()):
         if pruned is None and folder not in with_files and is_ours(folder):
-            yield Run(directory + folder, b"", b"")
+            yield Entries(directory + folder, b"", b"")
         elif pruned == folder and is_ours(folder):  # for the walker to count
             parent = folder_of(folder[:-1])
             yield _as_entries(directory + parent, [folder[len(parent) :]])

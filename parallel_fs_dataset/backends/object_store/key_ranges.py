@@ -14,8 +14,8 @@ import bisect
 import errno
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
-from ..base import Part, Request, Run
-from .folders import Folders, folder_of, runs_of
+from ..base import Entries, Part, ScanRequest
+from .folders import Folders, entries_of, folder_of
 from .s3_errors import refuses_argument
 from .s3_pages import Page, is_from_minio, not_s3
 from .splitting import cut_for
@@ -43,12 +43,12 @@ Ask = Callable[[bool, Optional[bytes], Optional[str]], Page]
 
 
 class Scan:
-    def __init__(self, ask: Ask, directory: bytes, request: Request) -> None:
+    def __init__(self, ask: Ask, directory: bytes, request: ScanRequest) -> None:
         self._ask = ask
         self._directory = directory
         self._request = request
 
-    def begin(self, is_sorted: bool) -> Optional[Iterator[Union[Run, Part]]]:
+    def begin(self, is_sorted: bool) -> Optional[Iterator[Union[Entries, Part]]]:
         """Return None if the directory has no key at all, not even a marker."""
         span, page = self._first_page(KeyRange(is_sorted=is_sorted))
         if not page.keys and not page.folders:
@@ -56,7 +56,7 @@ class Scan:
         span = span._replace(origin=page.first)
         return self._results(span._replace(is_sorted=span.is_sorted and page.is_sorted), page)
 
-    def resume(self, span: KeyRange) -> Iterator[Union[Run, Part]]:
+    def resume(self, span: KeyRange) -> Iterator[Union[Entries, Part]]:
         try:
             page = self._page(span)
         except OSError as error:
@@ -119,8 +119,8 @@ class Scan:
     def _pruned_at(self, path: bytes) -> Optional[bytes]:
         return Folders(self._directory, self._request.walks).pruned_at(folder_of(path))
 
-    def _results(self, span: KeyRange, page: Page) -> Iterator[Union[Run, Part]]:
-        yield from runs_of(
+    def _results(self, span: KeyRange, page: Page) -> Iterator[Union[Entries, Part]]:
+        yield from entries_of(
             page, span.after, span.end, Folders(self._directory, self._request.walks)
         )
         if not page.token:
@@ -148,10 +148,10 @@ class Scan:
     def _cuts(self, span: KeyRange, page: Page) -> List[bytes]:
         if not span.seeks or (span.end is not None and span.end <= page.last):
             return []
-        landmarks = [] if span.by_folder else self._landmarks(page.last, span.end)
-        if landmarks:
+        split_hints = [] if span.by_folder else self._split_hints(page.last, span.end)
+        if split_hints:
             # Until one range has sought its start: if none can, each would read all before it.
-            return landmarks if span.after and not span.token else landmarks[:1]
+            return split_hints if span.after and not span.token else split_hints[:1]
         if not self._request.others_idle or (not span.by_folder and self._pruned_at(page.last)):
             return []
         cut = cut_for(sorted(page.keys + page.folders), span.after or b"", span.end, span.origin)
@@ -159,8 +159,8 @@ class Scan:
             cut = cut.partition(b"/")[0]
         return [cut] if cut and page.last < cut else []
 
-    def _landmarks(self, after: bytes, end: Optional[bytes]) -> List[bytes]:
-        landmarks, directory = self._request.landmarks, self._directory
-        start = bisect.bisect_right(landmarks, directory + after)
-        stop = bisect.bisect_left(landmarks, directory + (b"\xff" if end is None else end))
-        return [path[len(directory) :] for path in landmarks[start:stop]]
+    def _split_hints(self, after: bytes, end: Optional[bytes]) -> List[bytes]:
+        split_hints, directory = self._request.split_hints, self._directory
+        start = bisect.bisect_right(split_hints, directory + after)
+        stop = bisect.bisect_left(split_hints, directory + (b"\xff" if end is None else end))
+        return [path[len(directory) :] for path in split_hints[start:stop]]

@@ -14,8 +14,8 @@ from urllib.parse import unquote
 
 from fsspec.asyn import sync
 
-from ..base import Part, Request, Run
-from ..fsspec.generic import FsspecBackend
+from ..base import Entries, Part, ScanRequest
+from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
 from ..remote.base import system_error, to_bytes, to_text
 from ..remote.connection import PerProcess
@@ -30,7 +30,7 @@ _PLACE_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
 _BODY_PAUSES = (0.1, 0.4, 1.6)
 
 
-class S3Backend(FsspecBackend):
+class S3Storage(FsspecStorage):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._place = self.prefix.partition("://")[2]
@@ -66,7 +66,9 @@ class S3Backend(FsspecBackend):
         bucket, key = self._locate(file_system, path)
         return {"Bucket": bucket, "Key": key if path else key[:-1], **file_system.req_kw}
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         with self._guard(directory):
             file_system = self._lister.get(self._connect)
             bucket, prefix = self._locate(file_system, directory)

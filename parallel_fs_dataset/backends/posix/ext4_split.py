@@ -15,7 +15,7 @@ from ... import scanner
 from ...packed import pack
 from ...scanner import portable
 from ...system.heartbeat import Heartbeat
-from ..base import Request
+from ..base import ScanRequest
 
 SPLIT_FROM = 50_000  # entries
 _MOST_IN_RANGE = 500_000  # bounds a walker's memory
@@ -24,7 +24,7 @@ _END = (1 << 63) - 1  # the cookie after the last entry
 Range = Tuple[int, int]
 
 
-def ranges(descriptor: int, count: int, cookie: int, request: Request) -> List[Range]:
+def ranges(descriptor: int, count: int, cookie: int, request: ScanRequest) -> List[Range]:
     """Cut up a directory whose first ``count`` entries ended at ``cookie``; or return nothing."""
     size = scanner.hashed_size(descriptor, count, cookie, SPLIT_FROM)
     if not size or request.walkers < 2:

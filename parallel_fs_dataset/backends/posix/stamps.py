@@ -11,7 +11,7 @@ import zlib
 from typing import NamedTuple, Optional
 
 from ...system.mounts import mount_of
-from ..base import Probe
+from ..base import DirectoryStatus
 
 SECOND = 1_000_000_000
 _TICKS = SECOND // 50  # the kernel's file clock advances at least every 10 ms
@@ -46,14 +46,14 @@ def volume_of(descriptor: int, device: int) -> Optional[Volume]:
     return Volume(device, salt, _TICKS if mount.is_local else _ANOTHER_CLOCK, fewest_links)
 
 
-def probe_of(status: os.stat_result, volume: Optional[Volume]) -> Probe:
+def probe_of(status: os.stat_result, volume: Optional[Volume]) -> DirectoryStatus:
     identity = status.st_dev, status.st_ino
     if volume is None:
-        return Probe(identity, None)
+        return DirectoryStatus(identity, None)
     margin = volume.margin
     if status.st_nlink < volume.fewest_links:
-        return Probe(identity, (0, 0))  # vouches for nothing, though its neighbours may
+        return DirectoryStatus(identity, (0, 0))  # vouches for nothing, though its neighbours may
     if status.st_ctime_ns % SECOND == 0:
         margin = max(margin, _WHOLE_SECONDS)
     stamp = status.st_mtime_ns, status.st_ctime_ns
-    return Probe(identity, stamp, margin, volume.salt ^ status.st_ino)
+    return DirectoryStatus(identity, stamp, margin, volume.salt ^ status.st_ino)

@@ -22,7 +22,7 @@ from typing import (
 
 from ... import scanner
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, encode_path, numbers_in, unpack
-from ..base import Backend, Part, Probe, Request, Run, Swept
+from ..base import DirectoryStatus, Entries, FastWalkResult, Part, ScanRequest, Storage
 from . import ext4_split
 from .stamps import Volume, now, probe_of, volume_of
 
@@ -49,7 +49,7 @@ def absolute(path: str) -> str:
     return os.path.join(start, *components)
 
 
-class PosixBackend(Backend):
+class PosixStorage(Storage):
     parts_travel = False  # each node may have its own copy, on a disk with its own cookies
 
     def __init__(self, root: str) -> None:
@@ -58,7 +58,9 @@ class PosixBackend(Backend):
         self._volumes: Dict[int, Optional[Volume]] = {}  # by device
         self._latest_volume: Optional[Volume] = None  # a sweep stops where it leaves this one
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         heartbeat = request.heartbeat
         descriptor = os.open(self._base + directory, _FOR_READING)
         try:
@@ -77,7 +79,7 @@ class PosixBackend(Backend):
         finally:
             os.close(descriptor)
 
-    def _run(self, directory: bytes, names: bytes, kinds: bytes) -> Run:
+    def _run(self, directory: bytes, names: bytes, kinds: bytes) -> Entries:
         room = _PATH_MAX - len(self._base) - len(directory)
         if room <= _NAME_MAX:
             # Such a file could be listed and never opened. Inspecting it reports that.
@@ -85,13 +87,15 @@ class PosixBackend(Backend):
                 UNKNOWN if kind == FILE and len(name) >= room else kind
                 for name, kind in zip(unpack(names), kinds)
             )
-        return Run(directory, names, kinds)
+        return Entries(directory, names, kinds)
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         path = self._base + run.directory
         descriptor = os.open(path, _FOR_LOOKUPS)
         try:
-            kinds, sizes, mtimes, codes = scanner.inspect(
+            kinds, sizes, mtimes, codes = scanner.stat_entries(
                 descriptor,
                 run.names,
                 run.kinds,
@@ -105,10 +109,12 @@ class PosixBackend(Backend):
         for failure in re.finditer(b"[%c%c]" % (BROKEN_LINK, FAILED), kinds):
             code = numbers_in(codes)[failure.start()]
             errors[failure.start()] = OSError(code, os.strerror(code))
-        return Run(run.directory, run.names, kinds, sizes, mtimes), errors
+        return Entries(run.directory, run.names, kinds, sizes, mtimes), errors
 
-    def sweep(self, pending: bytes, seconds: float, request: Request) -> Optional[Swept]:
-        if scanner.sweep is None:
+    def fast_walk(
+        self, pending: bytes, seconds: float, request: ScanRequest
+    ) -> Optional[FastWalkResult]:
+        if scanner.fast_walk is None:
             return None
         huge = ext4_split.SPLIT_FROM if request.walkers > 1 else 0
         memory = request.heartbeat.memory
@@ -121,9 +127,9 @@ class PosixBackend(Backend):
             arguments.append(
                 (volume.device, volume.salt, volume.fewest_links, horizon, *request.earlier)
             )
-        return Swept(*scanner.sweep(*arguments))
+        return FastWalkResult(*scanner.fast_walk(*arguments))
 
-    def probe(self, directory: bytes) -> Probe:
+    def probe(self, directory: bytes) -> DirectoryStatus:
         # NFS may answer a stat from its cache; opening first makes it ask the server.
         descriptor = os.open(self._base + directory, _FOR_READING)
         try:

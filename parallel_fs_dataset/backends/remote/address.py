@@ -47,7 +47,7 @@ def _driver_for(protocol: str) -> Any:
         ) from None
 
 
-class Link:
+class ChainSegment:
     """One file system of a chain."""
 
     def __init__(self, protocol: str, url: str, options: Dict[str, Any]) -> None:
@@ -93,7 +93,7 @@ class Link:
 
 
 class Address:
-    def __init__(self, links: Sequence[Link]) -> None:
+    def __init__(self, links: Sequence[ChainSegment]) -> None:
         self.links = list(links)
         options = {str(at): link.options for at, link in enumerate(links)}
         self.secrets = Secrets([link.url for link in links], options)
@@ -167,7 +167,7 @@ def parse_url(url: str, storage_options: Mapping[str, Any]) -> Address:
         for protocol in dict(chain)
         if isinstance(loose.get(protocol), Mapping)
     }
-    links = [Link(protocol, text, dict(own.get(protocol, {}))) for protocol, text in chain]
+    links = [ChainSegment(protocol, text, dict(own.get(protocol, {}))) for protocol, text in chain]
     first = links[0]
     first.options.update(loose)
     if len(links) == 1 and first.protocol in ("zip", "tar"):
@@ -175,7 +175,7 @@ def parse_url(url: str, storage_options: Mapping[str, Any]) -> Address:
     return Address(links)
 
 
-def _archive_in_options(link: Link) -> List[Link]:
+def _archive_in_options(link: ChainSegment) -> List[ChainSegment]:
     archive = link.options.pop("fo", None)
     if not isinstance(archive, (str, os.PathLike)):
         raise ValueError(

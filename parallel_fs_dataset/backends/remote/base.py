@@ -7,9 +7,9 @@ import os
 from typing import Any, Dict, Iterable, Iterator, Optional, Tuple, Union
 
 from ...packed import BROKEN_LINK, DIRECTORY, FAILED, GONE, LINK, LINKED_DIRECTORY, unpack
-from ..base import Backend, Part, Request, Run
+from ..base import Entries, Part, ScanRequest, Storage
 from .address import Address
-from .entries import Entry, run_of
+from .entries import Entry, pack_entries
 from .errors import Guard, Verdict, diagnose
 
 
@@ -26,7 +26,7 @@ def system_error(code: int) -> OSError:
     return OSError(code, os.strerror(code))
 
 
-class UrlBackend(Backend):
+class UrlStorage(Storage):
     def __init__(self, address: Address) -> None:
         self._address = address
         self.root = address.root
@@ -43,7 +43,7 @@ class UrlBackend(Backend):
     def location(self) -> str:
         return self._address.location()
 
-    def _entries(self, directory: bytes, request: Request) -> Iterable[Entry]:
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         raise NotImplementedError
 
     def _describe(self, path: bytes) -> Entry:
@@ -56,12 +56,16 @@ class UrlBackend(Backend):
     def _guard(self, path: bytes) -> Guard:
         return Guard(self.path(path), self._address.secrets, self._diagnose)
 
-    def scan(self, directory: bytes, part: Any, request: Request) -> Iterator[Union[Run, Part]]:
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
         with self._guard(directory):
-            run = run_of(directory, self._entries(directory, request))
+            run = pack_entries(directory, self._entries(directory, request))
         yield run
 
-    def inspect(self, run: Run, request: Request) -> Tuple[Run, Dict[int, OSError]]:
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
         entries, errors = [], {}
         for at, (name, kind) in enumerate(zip(unpack(run.names), run.kinds)):
             try:
@@ -78,4 +82,4 @@ class UrlBackend(Backend):
                     entry, errors[at] = Entry(name, FAILED), error
             entries.append(entry)
             request.heartbeat.beat()
-        return run_of(run.directory, entries), errors
+        return pack_entries(run.directory, entries), errors

@@ -7,7 +7,7 @@ import re
 from typing import Any, Iterable, Mapping, NamedTuple, Optional
 
 from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
-from ..base import Run
+from ..base import Entries
 
 _SECOND = 10**9
 _TIME_FIELDS = [
@@ -64,13 +64,13 @@ def entry_from_info(name: bytes, info: Mapping[str, Any]) -> Entry:
     return Entry(name, kind, None if size is None else int(size), nanoseconds(moment))
 
 
-def run_of(directory: bytes, entries: Iterable[Entry]) -> Run:
+def pack_entries(directory: bytes, entries: Iterable[Entry]) -> Entries:
     """Pack entries. The run has sizes, or times, if each file in it does."""
     entries = list(entries)
     files = [entry for entry in entries if entry.kind == FILE]
     sized = all(entry.size is not None for entry in files)
     timed = sized and all(entry.mtime is not None for entry in files)
-    return Run(
+    return Entries(
         directory,
         pack(entry.name for entry in entries),
         bytes(entry.kind for entry in entries),

@@ -4,7 +4,7 @@ import statistics
 import time
 from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...index import FileIndex
 from ...index.stats import Stats
 from ...listing.options import Options
@@ -36,8 +36,8 @@ def usual_sweep() -> List[int]:
 class Listings:
     """Every rank makes the same calls."""
 
-    def __init__(self, backend: Backend, options: Options, seconds: float, rank: Rank) -> None:
-        self._backend = backend
+    def __init__(self, storage: Storage, options: Options, seconds: float, rank: Rank) -> None:
+        self._storage = storage
         self._options = options
         self._seconds = seconds
         self._rank = rank
@@ -78,7 +78,7 @@ class Listings:
         with PeakMemory() as memory:
             started = time.perf_counter()
             try:
-                index = list_with(self._backend, options)
+                index = list_with(self._storage, options)
                 files, seconds = len(index), time.perf_counter() - started
             except _TimeIsUpError as stop:
                 files, seconds = stop.args[0].files, stop.args[0].seconds
@@ -95,7 +95,7 @@ class Listings:
             "run": turn,
             "runs": len(runs),
             "ranks": rank.of,
-            "walkers": walkers_and_threads(self._backend, options)[0],
+            "walkers": walkers_and_threads(self._storage, options)[0],
             "complete": run.is_complete,
             "files": run.files,
             "seconds": round(run.seconds, 6),

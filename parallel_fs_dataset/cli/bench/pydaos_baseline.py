@@ -41,11 +41,11 @@ class Request(NamedTuple):
     seconds: float
 
 
-def measure(request: Request, patience: Optional[float]) -> Iterator[Tuple[str, Result]]:
+def measure(request: Request, timeout: Optional[float]) -> Iterator[Tuple[str, Result]]:
     """Yield each result with its section of the report. Nothing, unless the root is on DAOS."""
     if not request.root.startswith(_SCHEME):
         return
-    limit = math.inf if patience is None else patience + request.seconds
+    limit = math.inf if timeout is None else timeout + request.seconds
     with tempfile.TemporaryFile() as log, _started(request, log) as process:
         for section in ("listing", "reading")[: 1 if request.loader_workers is None else 2]:
             result = _next_result(process, log, limit)

@@ -28,14 +28,14 @@ Batches = Iterator[List[int]]  # of positions
 Sizes = Generator[List[int], None, None]  # of the files of each batch that has been read
 
 
-class Reading(NamedTuple):
+class ReadResult(NamedTuple):
     samples: int
     size: int
     first_batch_seconds: float
     seconds: float
 
 
-def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) -> Reading:
+def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) -> ReadResult:
     """Ask for batches until so long after the first has come.
 
     Those under way are waited for: to drop them would count their time and not their files.
@@ -54,7 +54,7 @@ def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) 
             elapsed = time.perf_counter() - started
             first = min(first, elapsed)
             samples, size = samples + len(batch), size + sum(batch)
-    return Reading(samples, size, min(first, elapsed), elapsed)
+    return ReadResult(samples, size, min(first, elapsed), elapsed)
 
 
 def shuffled(count: int, turns: range, batch_size: int) -> Batches:
@@ -66,7 +66,7 @@ def shuffled(count: int, turns: range, batch_size: int) -> Batches:
         yield [turn * step % count for turn in turns[start : start + batch_size]]
 
 
-def result_of(name: str, turn: str, readings: List[Reading], memory: Optional[float]) -> Result:
+def result_of(name: str, turn: str, readings: List[ReadResult], memory: Optional[float]) -> Result:
     """Add up the ranks' readings, which ran side by side."""
     samples, size = sum(one.samples for one in readings), sum(one.size for one in readings)
     seconds = max(one.seconds for one in readings)
@@ -110,7 +110,7 @@ class Readings:
     def in_parallel(self, batch_size: int) -> Result:
         processes = min(usable_cpus(), _THREADS)
         threads = self._options.concurrency or _THREADS
-        if not self._index._backend.threads_help:
+        if not self._index._storage.threads_help:
             threads = min(threads, processes)
         read = functools.partial(self._read_in_workers, min(processes, threads), threads)
         return self._measure(f"plain, {threads} at once", read, batch_size)
@@ -119,10 +119,10 @@ class Readings:
         return self._measure("serial", functools.partial(self._read_in_workers, 1, 1), batch_size)
 
     def _read_in_workers(self, processes: int, threads: int, batches: Batches) -> Sizes:
-        backend, options = self._index._backend, self._options
+        storage, options = self._index._storage, self._options
         reader = functools.partial(_reader, self._index)
-        job = Job(reader, backend.path, threads, options.stall_timeout)
-        method = options.start_method or backend.start_method
+        job = Job(reader, storage.path, threads, options.stall_timeout)
+        method = options.start_method or storage.start_method
         with contextlib.closing(start_workers(job, processes, method)) as workers:
             workers.widen()
             yield from results_of(workers, batches)

@@ -6,7 +6,7 @@ import warnings
 from typing import Any, Dict, List, Mapping, Optional
 
 from ... import __version__, scanner
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...index import FileIndex
 from ...listing.errors import nothing_found
 from ...listing.options import Options
@@ -62,9 +62,9 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, distributed=ranks.under_torchrun())
-    backend = flags.backend_from(arguments.root, options)
+    storage = flags.storage_from(arguments.root, options)
     with ranks.joined(options) as rank:
-        bench = _Bench(backend, options, arguments, rank)
+        bench = _Bench(storage, options, arguments, rank)
         index = bench.run()
     if rank.number:
         return exits.COMPLETE
@@ -79,15 +79,15 @@ def run(arguments: argparse.Namespace) -> int:
 
 class _Bench:
     def __init__(
-        self, backend: Backend, options: Options, arguments: argparse.Namespace, rank: ranks.Rank
+        self, storage: Storage, options: Options, arguments: argparse.Namespace, rank: ranks.Rank
     ) -> None:
-        self._backend = backend
+        self._storage = storage
         self._options = options
         self._arguments = arguments
         self._rank = rank
         self._workers = arguments.loader_workers or [min(usable_cpus(), 16), 0]
         self.report: Dict[str, Any] = {
-            "root": backend.root,
+            "root": storage.root,
             "files": None,
             "version": __version__,
             "scanner": scanner.NAME,
@@ -108,7 +108,7 @@ class _Bench:
 
     def run(self) -> FileIndex:
         arguments, report = self._arguments, self.report
-        listings = Listings(self._backend, self._options, arguments.seconds, self._rank)
+        listings = Listings(self._storage, self._options, arguments.seconds, self._rank)
         index, first = listings.first()
         if not index:
             raise nothing_found(index)
@@ -144,7 +144,7 @@ class _Bench:
     def run_upstream(self) -> None:
         arguments = self._arguments
         workers = None if arguments.no_read else self._workers[0]
-        root = self._backend.root
+        root = self._storage.root
         request = pydaos_baseline.Request(root, workers, arguments.batch_size, arguments.seconds)
         try:
             for section, result in pydaos_baseline.measure(request, self._options.stall_timeout):

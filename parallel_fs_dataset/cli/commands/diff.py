@@ -11,7 +11,7 @@ from .. import exits, flags, ranks
 from ..output import messages
 from ..output.destination import standard_output
 from ..output.reports import add_json_flag, show_json
-from ..output.rows import Spelling, rows_of_index, stretches
+from ..output.rows import PathAffixes, rows_of_index, stretches
 from ..sources import read_source
 
 HELP = """\
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, stat=arguments.compare != "names")
     if isinstance(options.cache, str):
         raise exits.UsageError("one --cache file cannot serve two roots; give --cache no value")
-    backends = [flags.backend_from(source, options) for source in (arguments.old, arguments.new)]
+    backends = [flags.storage_from(source, options) for source in (arguments.old, arguments.new)]
     with ranks.joined(options) as rank:
         old = read_source(backends[0], options)
         if not _recorded(old):  # so the other side's sizes would be asked for in vain
@@ -101,17 +101,17 @@ class _Side:
         self.places: Dict[bytes, List[slice]] = {}
         for directory, names, start in stretches(index):
             self.places.setdefault(directory, []).append(slice(start, start + len(names)))
-        backend = index._backend
+        storage = index._storage
         self._skipped: Set[bytes] = set()
         for path in (str(error.filename) for error in index.errors):
-            relative = path[len(backend.prefix) : len(path) - len(backend.suffix)]
+            relative = path[len(storage.prefix) : len(path) - len(storage.suffix)]
             self._skipped.add(os.fsencode(relative) + b"/")
 
     def files_in(self, directory: bytes) -> Dict[bytes, Tuple[Any, ...]]:
         """Return what is compared of each file, by its path."""
         files: Dict[bytes, Tuple[Any, ...]] = {}
         for place in self.places.get(directory, ()):
-            for rows in rows_of_index(self._index[place], Spelling(), self._level > 0):
+            for rows in rows_of_index(self._index[place], PathAffixes(), self._level > 0):
                 columns: List[Any] = [unpack(rows.paths), *rows[1 : 1 + self._level]]
                 files.update(zip(columns[0], zip(*columns)))
         return files

@@ -9,7 +9,7 @@ import re
 import time
 from typing import Iterator, List, NamedTuple, Tuple
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...backends.writing import Writer, writer_for
 from ...index.stats import Stats
 from ...listing.options import Options
@@ -74,19 +74,19 @@ def run(arguments: argparse.Namespace) -> int:
     if size > _LARGEST_FILE:
         raise exits.UsageError("--size: a file can be 1 GiB at most; write more files instead")
     options = flags.options_from(arguments)
-    backend = flags.backend_from(arguments.root, options)
+    storage = flags.storage_from(arguments.root, options)
     with flags.as_usage_errors():
         writer = writer_for(arguments.root, options.storage_options, arguments.directory_class)
-    processes, threads = walkers_and_threads(backend, options)
+    processes, threads = walkers_and_threads(storage, options)
     threads = max(processes, min(threads, _BYTES_IN_FLIGHT // max(1, size)))
-    scribe = functools.partial(_Scribe, backend, writer, extension, size)
-    job = Job(scribe, backend.path, threads, options.stall_timeout)
-    method = options.start_method or backend.start_method
+    make_writer = functools.partial(_FileWriter, storage, writer, extension, size)
+    job = Job(make_writer, storage.path, threads, options.stall_timeout)
+    method = options.start_method or storage.start_method
     with contextlib.closing(start_workers(job, processes, method)) as workers:
         written = _write(workers, threads, arguments, shape, options)
     messages.say(
         f"wrote {counted(written.files, 'file')}, {in_bytes(written.files * size)},"
-        f" to {backend.root} in {written.seconds:.1f} s"
+        f" to {storage.root} in {written.seconds:.1f} s"
     )
     return exits.COMPLETE
 
@@ -161,13 +161,13 @@ def _writes(shape: List[Tuple[str, int]], size: int) -> Iterator[_Task]:
         first += count
 
 
-class _Scribe:
+class _FileWriter:
     """Does the tasks of one thread. Each gives the files written, and the seconds taken."""
 
     def __init__(
-        self, backend: Backend, writer: Writer, extension: str, size: int, heartbeat: Heartbeat
+        self, storage: Storage, writer: Writer, extension: str, size: int, heartbeat: Heartbeat
     ) -> None:
-        self._backend = backend
+        self._storage = storage
         self._writer = writer
         self._extension = extension
         self._size = size
@@ -197,4 +197,4 @@ class _Scribe:
         try:
             yield
         except OSError as error:
-            raise explained(error, self._backend.path(path.encode())) from error
+            raise explained(error, self._storage.path(path.encode())) from error

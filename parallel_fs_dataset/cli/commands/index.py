@@ -5,7 +5,7 @@ import os
 import re
 import warnings
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...index import FileIndex
 from ...listing.cache import CacheNotWrittenWarning
 from ...listing.errors import nothing_found
@@ -51,10 +51,10 @@ def run(arguments: argparse.Namespace) -> int:
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
         raise exits.UsageError("an index cannot be streamed; give -o a file, or use `pfsd list`")
     options = flags.options_from(arguments, cache=path, distributed=ranks.under_torchrun())
-    backend = flags.backend_from(arguments.root, options)
+    storage = flags.storage_from(arguments.root, options)
     with ranks.joined(options) as rank:
         rank.first_does(lambda: check_destination(path))  # other nodes need not have its folder
-        index = _list_and_keep(backend, options)
+        index = _list_and_keep(storage, options)
     if rank.number:
         return exits.COMPLETE
     if not index:
@@ -71,10 +71,10 @@ def run(arguments: argparse.Namespace) -> int:
     return messages.report_skips(index.errors, arguments.verbose)
 
 
-def _list_and_keep(backend: Backend, options: Options) -> FileIndex:
+def _list_and_keep(storage: Storage, options: Options) -> FileIndex:
     warnings.simplefilter("error", CacheNotWrittenWarning)
     try:
-        return list_with(backend, options)
+        return list_with(storage, options)
     except (CacheNotWrittenWarning, ValueError) as error:
         # Whoever typed -o has heard of no cache.
         raise ValueError(re.sub(r"\bthe cache(?=[ ,])", "the index", str(error))) from error

@@ -38,9 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, stat=True)
-    backend = flags.backend_from(arguments.source, options)
+    storage = flags.storage_from(arguments.source, options)
     with ranks.joined(options) as rank:
-        index = read_source(backend, options)
+        index = read_source(storage, options)
     if rank.number:
         return exits.COMPLETE
     report = _report(index)

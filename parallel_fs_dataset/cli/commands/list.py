@@ -5,7 +5,7 @@ import contextlib
 import errno
 import os
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...index import FileIndex
 from ...index.build.block import Block
 from ...listing.errors import nothing_found
@@ -14,7 +14,7 @@ from ...listing.run import list_with
 from ...packed import Files
 from .. import exits, flags, ranks
 from ..output import destination, formats, messages
-from ..output.rows import Spelling, rows_of_block, rows_of_index, stream
+from ..output.rows import PathAffixes, rows_of_block, rows_of_index, stream
 from ..parser import file_name
 from ..sources import read_source
 
@@ -65,12 +65,12 @@ def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, stat=arguments.long)
     if arguments.long and not options.selection.stat:
         raise exits.UsageError("-l prints what --no-stat leaves out; drop one of them")
-    backend = flags.backend_from(arguments.source, options)
+    storage = flags.storage_from(arguments.source, options)
     format_name = _format_name(arguments)
-    _protect_inputs(arguments.output, backend, options)
+    _protect_inputs(arguments.output, storage, options)
     with ranks.joined(options) as rank, contextlib.ExitStack() as stack:
         if rank.number:
-            read_source(backend, options)
+            read_source(storage, options)
             return exits.COMPLETE
         out = stack.enter_context(destination.opened(arguments.output))
         writer = stack.enter_context(contextlib.closing(_writer(format_name, out, arguments)))
@@ -78,7 +78,7 @@ def run(arguments: argparse.Namespace) -> int:
             options = options._replace(progress=False)  # the paths show progress enough
         printer = _Printer(writer, arguments)
         streams = (arguments.count or arguments.unsorted) and not (options.cache or rank.of > 1)
-        index = read_source(backend, options, printer.stream if streams else list_with)
+        index = read_source(storage, options, printer.stream if streams else list_with)
         printer.print_index(index)
         if arguments.count:
             out.write(b"%d\n" % printer.files)
@@ -105,9 +105,9 @@ def _format_name(arguments: argparse.Namespace) -> str:
     return extension if extension in _FORMATS else name
 
 
-def _protect_inputs(destination: str, backend: Backend, options: Options) -> None:
+def _protect_inputs(destination: str, storage: Storage, options: Options) -> None:
     if destination and os.path.abspath(destination) in (
-        backend.root,
+        storage.root,
         isinstance(options.cache, str) and os.path.abspath(options.cache),
     ):
         raise exits.UsageError(f"{destination}: -o would replace what is listed; name another file")
@@ -131,23 +131,23 @@ class _Printer:
         self._arguments = arguments
         self.files = 0
 
-    def _spelling(self, backend: Backend) -> Spelling:
+    def _affixes(self, storage: Storage) -> PathAffixes:
         if self._arguments.relative:
-            return Spelling()
-        return Spelling(os.fsencode(backend.prefix), os.fsencode(backend.suffix))
+            return PathAffixes()
+        return PathAffixes(os.fsencode(storage.prefix), os.fsencode(storage.suffix))
 
-    def stream(self, backend: Backend, options: Options) -> FileIndex:
-        spelling = self._spelling(backend)
+    def stream(self, storage: Storage, options: Options) -> FileIndex:
+        affixes = self._affixes(storage)
 
         def receive(block: Block) -> None:
             self.files += block.file_count
             if not self._arguments.count:
-                self._writer.write(rows_of_block(block, spelling, self._arguments.long))
+                self._writer.write(rows_of_block(block, affixes, self._arguments.long))
 
         def reduce(block: Block) -> Block:
             return block._replace(files=Files(b"")) if self._arguments.count else block
 
-        return stream(backend, options, receive, reduce)
+        return stream(storage, options, receive, reduce)
 
     def print_index(self, index: FileIndex) -> None:
         self.files += len(index)
@@ -157,5 +157,5 @@ class _Printer:
         if long and index and index._table.column("sizes") is None:
             cause = "this index has no sizes for -l; build it with `pfsd index --stat`"
             raise OSError(errno.ENODATA, cause, self._arguments.source)
-        for rows in rows_of_index(index, self._spelling(index._backend), long):
+        for rows in rows_of_index(index, self._affixes(index._storage), long):
             self._writer.write(rows)

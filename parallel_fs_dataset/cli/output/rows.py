@@ -5,7 +5,7 @@ import pickle
 import re
 from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...index import FileIndex
 from ...index.build.block import Block
 from ...index.build.merging import without_subtrees
@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     mtimes: Optional[Sequence[int]] = None
 
 
-class Spelling(NamedTuple):
+class PathAffixes(NamedTuple):
     """What stands before and after each relative path."""
 
     prefix: bytes = b""
@@ -39,13 +39,13 @@ class Spelling(NamedTuple):
         return paths.replace(b"\0", self.suffix + b"\0") if self.suffix else paths
 
 
-def rows_of_index(index: FileIndex, spelling: Spelling, long: bool) -> Iterator[Rows]:
+def rows_of_index(index: FileIndex, affixes: PathAffixes, long: bool) -> Iterator[Rows]:
     columns = [index._table.column(name) for name in ("sizes", "mtimes")] if long else []
     start = 0
-    for paths in index._packed_paths(spelling.prefix):
+    for paths in index._packed_paths(affixes.prefix):
         stop = start + paths.count(0) if long else 0
         rows = index._rows[start:stop]
-        yield Rows(spelling.finish(paths), *(_at(column, rows) for column in columns))
+        yield Rows(affixes.finish(paths), *(_at(column, rows) for column in columns))
         start = stop
 
 
@@ -56,9 +56,9 @@ def _at(column: Optional[Bytes], rows: Sequence[int]) -> Optional[Sequence[int]]
     return [numbers[row] for row in rows]
 
 
-def rows_of_block(block: Block, spelling: Spelling, long: bool) -> Rows:
+def rows_of_block(block: Block, affixes: PathAffixes, long: bool) -> Rows:
     columns = block.files[1:] if long else ()
-    paths = spelling.finish(block.packed_paths(spelling.prefix))
+    paths = affixes.finish(block.packed_paths(affixes.prefix))
     return Rows(paths, *(numbers_in(column).tolist() or None for column in columns))
 
 
@@ -99,7 +99,7 @@ class Backlog:
 
 
 def stream(
-    backend: Backend,
+    storage: Storage,
     options: Options,
     receive: Callable[[Block], None],
     reduce: Callable[[Block], Block] = lambda block: block,
@@ -127,11 +127,15 @@ def stream(
                 backlog.add(reduce(block))
 
         progress = Progress(options.progress)
-        with contextlib.closing(progress), walk(backend, options, take, progress) as tally:
-            progress.finish(tally.stats)
+        with contextlib.closing(progress), walk(storage, options, take, progress) as totals:
+            progress.finish(totals.stats)
         if backlog is not None:
-            for block in without_subtrees(backlog, tally.spoiled) if tally.spoiled else backlog:
+            for block in without_subtrees(backlog, totals.spoiled) if totals.spoiled else backlog:
                 deliver(block)
     return FileIndex(
-        backend, build_table([]), errors=tally.errors(), stats=tally.stats, left_out=tally.left_out
+        storage,
+        build_table([]),
+        errors=totals.errors(),
+        stats=totals.stats,
+        left_out=totals.left_out,
     )

@@ -24,7 +24,7 @@ from typing import (
 
 from ...backends.daos.address import address_of
 from ...backends.daos.driver import Settings
-from ...backends.daos.storage import DaosBackend, drivers_for
+from ...backends.daos.storage import DaosStorage, drivers_for
 from ...listing.options import _count_from, parse_options
 from ...listing.run import list_with
 from ...packed import encode_path
@@ -83,9 +83,9 @@ class _Files:
         given = {"hidden": True, "walkers": walkers, **listing_options, "stat": True}
         options = parse_options(given)
         drivers = drivers_for(options.storage_options or {}, _DRIVERS)
-        self._backend = DaosBackend(address_of(str(pool), str(cont), self._path), drivers, settings)
+        self._storage = DaosStorage(address_of(str(pool), str(cont), self._path), drivers, settings)
         try:
-            self._reader = Reader(list_with(self._backend, options))
+            self._reader = Reader(list_with(self._storage, options))
         except NotADirectoryError as error:  # upstream's errno
             raise OSError(errno.EINVAL, error.strerror, error.filename) from error
         self._transform_fn = transform_fn
@@ -141,13 +141,13 @@ class _Files:
 
     def _samples_of(self, objects: Objects) -> Iterator[Any]:
         paths = [encode_path(item[0]).lstrip(b"/") for item in objects]
-        return map(self._sample, self._backend.read_in_container(paths), paths)
+        return map(self._sample, self._storage.read_in_container(paths), paths)
 
     def _sample(self, contents: bytes, path: bytes, below_root: bool = False) -> Any:
         try:
             return self._transform_fn(bytearray(contents))
         except Exception as error:
-            url = self._backend.path(path) if below_root else self._backend.address.url(path)
+            url = self._storage.path(path) if below_root else self._storage.address.url(path)
             named = naming(error, url)
         raise named
 

@@ -14,7 +14,7 @@ Span = Tuple[int, int]  # directories of the earlier table, from the first up to
 _DIRECTORIES_A_BLOCK = 1 << 12
 _SMALL = 128  # files a directory, below which finding every name beats finding each border
 _KEYS_APART = 999  # so that a stretch fits one page of an object store
-_MOST_LANDMARKS = 1 << 14
+_MOST_SPLIT_HINTS = 1 << 14
 
 
 def number_of(table: Table, directory: bytes, guess: int) -> Optional[int]:
@@ -40,9 +40,9 @@ def children_of(table: Table, directory: bytes, number: int) -> Iterator[bytes]:
         number = table.subtree_end(child, number)
 
 
-def landmarks_of(table: Table) -> Tuple[bytes, ...]:
+def split_hints_of(table: Table) -> Tuple[bytes, ...]:
     """Return evenly spaced paths, in byte order."""
-    step = _KEYS_APART * (1 + len(table) // (_KEYS_APART * _MOST_LANDMARKS))
+    step = _KEYS_APART * (1 + len(table) // (_KEYS_APART * _MOST_SPLIT_HINTS))
     return tuple(sorted(map(table.path, range(step - 1, len(table) - 1, step))))
 
 

@@ -13,7 +13,7 @@ from ...packed import numbers_in
 from ...system.shared_memory import Bytes
 from ..directory_stamps import RECORD
 from ..table import MARK_EVERY, Table
-from .frame import Beat, Damage
+from .frame import Beat, CorruptIndexError
 
 LONGEST_NAME = 8191  # of a file or a directory's path: twice what any storage allows
 _GROUPS_AT_ONCE = 1 << 12
@@ -22,7 +22,7 @@ _VALUES_AT_ONCE = 1 << 16
 
 def require(condition: object, what: str) -> None:
     if not condition:
-        raise Damage(f"its {what} cannot be right")
+        raise CorruptIndexError(f"its {what} cannot be right")
 
 
 def field(header: Any, name: str, *kinds: type) -> Any:
@@ -35,7 +35,7 @@ def section(sections: Mapping[str, memoryview], name: str, width: int, count: in
     """Return a section that holds values of this width; ``count`` of them, if that is given."""
     data = sections.get(name)
     if data is None or len(data) % width or count not in (-1, len(data) // width):
-        raise Damage(f"its section {name!r} is missing, or has the wrong size")
+        raise CorruptIndexError(f"its section {name!r} is missing, or has the wrong size")
     return data
 
 
@@ -104,4 +104,4 @@ def check_text(text: Bytes, offsets: Bytes) -> None:
             last = min(first + _VALUES_AT_ONCE, len(cuts) - 1)
             str(text[cuts[first] : cuts[last]], "utf-8", "surrogatepass")
     except UnicodeDecodeError:
-        raise Damage("a column is not UTF-8") from None
+        raise CorruptIndexError("a column is not UTF-8") from None

@@ -13,11 +13,11 @@ import time
 from typing import Iterator, List, Optional
 
 from ...system.shared_memory import nameless_file, write_at
-from .frame import TRAILER, Beat, Damage
+from .frame import TRAILER, Beat, CorruptIndexError
 
 _CHUNK = 1 << 22
 _HOLDERS_KEPT = 64
-_PATIENCE_SECONDS = 10  # with another process's copying, and a second more for each:
+_WAIT_SECONDS = 10  # with another process's copying, and a second more for each:
 _BYTES_A_SECOND = 20_000_000
 
 
@@ -26,7 +26,7 @@ def shared_copy(source: int, size: int, beat: Beat) -> int:
     status = os.fstat(source)
     checksum = os.pread(source, 4, size - TRAILER.size).hex()
     version = f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{size}-{checksum}"
-    with _register(_PATIENCE_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
+    with _register(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
         adopted = (_adopt(line, version) for line in reversed(holders))
         copy = next((found for found in adopted if found is not None), None)
         if copy is None:
@@ -57,7 +57,7 @@ def _copy(source: int, size: int, beat: Beat) -> int:
         while done < size:
             chunk = os.pread(source, min(_CHUNK, size - done), done)
             if not chunk:
-                raise Damage("it was cut short while it was read")
+                raise CorruptIndexError("it was cut short while it was read")
             write_at(copy, chunk, done)
             done += len(chunk)
             beat()
@@ -68,7 +68,7 @@ def _copy(source: int, size: int, beat: Beat) -> int:
 
 
 @contextlib.contextmanager
-def _register(patience: float, beat: Beat) -> Iterator[List[str]]:
+def _register(timeout: float, beat: Beat) -> Iterator[List[str]]:
     """Yield the register's lines, to add to. They are empty where it cannot be had."""
     with contextlib.ExitStack() as cleanup:
         holders: List[str] = []
@@ -77,7 +77,7 @@ def _register(patience: float, beat: Beat) -> Iterator[List[str]]:
             flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
             register = os.open(f"/dev/shm/.pfsd-copies-{os.geteuid()}", flags, 0o600)
             cleanup.callback(os.close, register)
-            if os.fstat(register).st_uid == os.geteuid() and _lock(register, patience, beat):
+            if os.fstat(register).st_uid == os.geteuid() and _lock(register, timeout, beat):
                 # Closing would not unlock it, had another thread forked meanwhile.
                 cleanup.callback(fcntl.flock, register, fcntl.LOCK_UN)
                 holders = os.pread(register, 1 << 16, 0).decode("ascii", "ignore").splitlines()
@@ -89,8 +89,8 @@ def _register(patience: float, beat: Beat) -> Iterator[List[str]]:
                 write_at(locked, "\n".join(holders[-_HOLDERS_KEPT:]).encode(), 0)
 
 
-def _lock(register: int, patience: float, beat: Beat) -> bool:
-    deadline = time.monotonic() + patience
+def _lock(register: int, timeout: float, beat: Beat) -> bool:
+    deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         with contextlib.suppress(BlockingIOError):
             fcntl.flock(register, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -29,7 +29,7 @@ _CHUNK = 1 << 23
 Beat = Callable[[], None]  # called after each step, for a watchdog
 
 
-class Damage(Exception):
+class CorruptIndexError(Exception):
     """What is wrong with a file, for ``loading`` to put into an IndexFormatError."""
 
 
@@ -67,10 +67,10 @@ def whole_size(descriptor: int) -> int:
     size = os.fstat(descriptor).st_size
     preamble = os.pread(descriptor, PREAMBLE.size, 0)
     if size < PREAMBLE.size + TRAILER.size or len(preamble) < PREAMBLE.size:
-        raise Damage(f"it has only {size} bytes")
+        raise CorruptIndexError(f"it has only {size} bytes")
     stated = PREAMBLE.unpack(preamble)[3]
     if stated != size:
-        raise Damage(f"it has {size:,} bytes, and should have {stated:,}")
+        raise CorruptIndexError(f"it has {size:,} bytes, and should have {stated:,}")
     return size
 
 
@@ -111,18 +111,20 @@ def read(content: memoryview, path: str, beat: Beat) -> Tuple[Dict[str, Any], La
         beat()
     newer = f"format version {version}, newer than this release's {VERSION}"
     if magic != MAGIC or TRAILER.unpack_from(content, end) != (checksum, MAGIC):
-        raise Damage("its checksum is wrong" + f", and it claims {newer}" * (version > VERSION))
+        raise CorruptIndexError(
+            "its checksum is wrong" + f", and it claims {newer}" * (version > VERSION)
+        )
     if version > VERSION:
         raise NewerFormatError(f"{path!r} has {newer}; upgrade parallel_fs_dataset")
     start = PREAMBLE.size + header_size
     if version < 1 or header_size > _LONGEST_HEADER or start > end or start % 8:
-        raise Damage("its preamble is impossible")
+        raise CorruptIndexError("its preamble is impossible")
     try:
         header = json.loads(bytes(content[PREAMBLE.size : start]).decode(), parse_int=_integer)
     except (ValueError, RecursionError):
-        raise Damage("its header is not JSON") from None
+        raise CorruptIndexError("its header is not JSON") from None
     if not isinstance(header, dict) or not isinstance(header.get("sections"), dict):
-        raise Damage("its header lists no sections")
+        raise CorruptIndexError("its header lists no sections")
     return header, _layout(header["sections"], start, end)
 
 
@@ -136,11 +138,11 @@ def _layout(sections: Dict[str, Any], start: int, end: int) -> Layout:
     layout = {}
     for name, place in sections.items():
         if not isinstance(place, list) or list(map(type, place)) != [int, int]:
-            raise Damage("a section has no place")
+            raise CorruptIndexError("a section has no place")
         layout[name] = (start + place[0], place[1])
     # Sections that overlap would let a small file unpack into a great deal of memory.
     for offset, size in sorted(layout.values()):
         if offset < start or offset % 8 or not 0 <= size <= end - offset:
-            raise Damage("a section is out of place")
+            raise CorruptIndexError("a section is out of place")
         start = offset + size
     return layout

@@ -11,19 +11,19 @@ import re
 import stat
 from typing import Any, Dict, List, Mapping, Optional, Tuple, TypeVar, Union
 
-from ...backends import Root, backend_for, is_url
-from ...backends.base import Backend
+from ...backends import Root, is_url, storage_for
+from ...backends.base import Storage
 from ...errors import explaining_limits
 from ...packed import numbers_in, unpack
 from ...system.mounts import mount_of
 from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
 from ..errors import IndexFormatError
-from ..stats import LeftOut, Stats
+from ..stats import FilteredCounts, Stats
 from ..table import Table
 from ..view import FileIndex
 from . import checks, frame
 from .checks import field, require, section
-from .frame import Beat, Damage
+from .frame import Beat, CorruptIndexError
 
 MAP_FROM = 1 << 28  # bytes
 
@@ -31,7 +31,7 @@ _OF_TABLE = ("names", "name_marks", "directories", "directory_marks", "starts")
 _OPTIONAL_IN_TABLE = ("sizes", "mtimes", "stamps")
 _WIDTHS = {"int64": 8, "float64": 8, "bool": 1}
 
-Counts = TypeVar("Counts", Stats, LeftOut)
+Counts = TypeVar("Counts", Stats, FilteredCounts)
 
 
 class NotAnIndexError(IndexFormatError):
@@ -53,19 +53,19 @@ def is_index_file(path: Root) -> bool:
 def load(
     path: Root, root: Optional[Root], storage_options: Optional[Mapping[str, Any]]
 ) -> FileIndex:
-    backend = None if root is None else backend_for(root, storage_options)
-    saved = Saved(frame.local_path(path), MAP_FROM, lambda: None)
-    return saved.index(backend or backend_for(saved.root, storage_options))
+    storage = None if root is None else storage_for(root, storage_options)
+    saved = IndexFile(frame.local_path(path), MAP_FROM, lambda: None)
+    return saved.index(storage or storage_for(saved.root, storage_options))
 
 
-class Saved:
+class IndexFile:
     """An index file, read and checked."""
 
     def __init__(self, path: str, map_from: int, beat: Beat) -> None:
         try:
             with explaining_limits(path):
                 self._parse(_content(path, map_from, beat), path, beat)
-        except Damage as damage:
+        except CorruptIndexError as damage:
             raise IndexFormatError(
                 f"{path!r} is a damaged index: {damage}; copy it again, or make it anew"
             ) from None
@@ -85,7 +85,7 @@ class Saved:
         )
         self._errors = _errors(unpack(sections.get("errors", b"")))
         self._stats = _counts(Stats(), field(header, "stats", dict))
-        self._left_out = _counts(LeftOut(), field(header, "left_out", dict))
+        self._left_out = _counts(FilteredCounts(), field(header, "left_out", dict))
         self._fingerprint = field(header, "fingerprint", str, type(None))
         known = self._fingerprint
         require(known is None or re.fullmatch("[0-9a-f]{64}", known), "fingerprint")
@@ -95,13 +95,13 @@ class Saved:
         require(len(self.root) <= checks.LONGEST_NAME, "root")
         self.cache_key: Optional[str] = field(header, "cache_key", str, type(None))
 
-    def index(self, backend: Backend) -> FileIndex:
+    def index(self, storage: Storage) -> FileIndex:
         old_prefix = self.root.rstrip("/") + "/"
         for error in self._errors:
             if error.filename.startswith(old_prefix):
-                error.filename = backend.prefix + error.filename[len(old_prefix) :]
+                error.filename = storage.prefix + error.filename[len(old_prefix) :]
         return FileIndex(
-            backend,
+            storage,
             self._table,
             rows=self._rows,
             errors=self._errors,
@@ -135,7 +135,7 @@ def _content(path: str, map_from: int, beat: Beat) -> Frozen:
 
             content = SharedBytes(shared_copy(descriptor, size, beat))
     if len(view_of(content)) != size:
-        raise Damage("it changed while it was read")
+        raise CorruptIndexError("it changed while it was read")
     return content
 
 
@@ -157,7 +157,7 @@ def _bytes_of(text: str) -> bytes:
     try:
         return text.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
-        raise Damage("its header holds an impossible name") from None
+        raise CorruptIndexError("its header holds an impossible name") from None
 
 
 def _counts(defaults: Counts, saved: Dict[str, Any]) -> Counts:

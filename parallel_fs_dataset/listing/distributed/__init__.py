@@ -11,6 +11,6 @@ table, and that is copied once to each node.
     copying   gives every rank the hub's table, with one copy a node
 """
 
-from .run import list_together
+from .run import list_with_ranks
 
-__all__ = ["list_together"]
+__all__ = ["list_with_ranks"]

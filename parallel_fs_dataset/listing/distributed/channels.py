@@ -23,7 +23,7 @@ _PING_SECONDS = 1.0
 _CLOSE_SECONDS = 1.0
 
 
-class Lost(NamedTuple):
+class PeerLost(NamedTuple):
     """Received in place of a message. No other follows from that rank."""
 
     silent: bool  # otherwise its connection ended
@@ -35,10 +35,10 @@ class Last(NamedTuple):
     content: Any
 
 
-class Links:
-    def __init__(self, communicator: Communicator, patience: float) -> None:
+class Channels:
+    def __init__(self, communicator: Communicator, timeout: float) -> None:
         self._communicator = communicator
-        self._patience = patience
+        self._timeout = timeout
         self._rank = communicator.rank
         peers = range(1, len(communicator.job_ranks)) if self._rank == HUB else [HUB]
         self._quiet_seconds = dict.fromkeys(peers, 0.0)
@@ -100,7 +100,7 @@ class Links:
     def _lose(self, peer: int, silent: bool) -> None:
         with contextlib.suppress(KeyError):
             self._open.remove(peer)
-            self._inbox.put((peer, Lost(silent)))
+            self._inbox.put((peer, PeerLost(silent)))
 
     # The threads.
 
@@ -119,7 +119,7 @@ class Links:
                 # A connection that ends in the middle of a frame may not wake its listener.
                 if peer in self._broken and self._quiet_seconds[peer] > _PING_SECONDS:
                     self._lose(peer, silent=False)
-                elif self._quiet_seconds[peer] > self._patience + _PING_SECONDS:
+                elif self._quiet_seconds[peer] > self._timeout + _PING_SECONDS:
                     self._lose(peer, silent=True)
                 else:
                     self._transmit(peer, b"")

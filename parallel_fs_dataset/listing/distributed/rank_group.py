@@ -10,17 +10,17 @@ import threading
 import time
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
-from ...backends.base import Backend
+from ...backends.base import Storage
 from ...pool import Failure, ListingStalledError, WorkerDiedError
 from ...pool.interface import TICK
 from ...pool.results import attempt, unwrap
-from .channels import HUB, Last, Links, Lost
+from .channels import HUB, Channels, Last, PeerLost
 from .transports.base import Communicator, name_ranks
 
 _CONFIRM_SECONDS = 5
 
 
-class Blame(NamedTuple):
+class RankFailure(NamedTuple):
     """A failure, and where it happened."""
 
     rank: str
@@ -53,35 +53,35 @@ class _Decision(NamedTuple):
 
 
 class _Leaving(NamedTuple):
-    blame: Optional[Blame]
+    failure: Optional[RankFailure]
 
 
 class _EndedError(Exception):
     """Leaves the ``with`` block when the verdict is known."""
 
-    def __init__(self, verdict: Optional[Blame]) -> None:
+    def __init__(self, verdict: Optional[RankFailure]) -> None:
         self.verdict = verdict
 
 
-class Team:
-    def __init__(self, communicator: Communicator, backend: Backend, patience: float) -> None:
+class RankGroup:
+    def __init__(self, communicator: Communicator, storage: Storage, timeout: float) -> None:
         self.communicator = communicator
         self.rank = communicator.rank
         self.size = len(communicator.job_ranks)
         self.is_hub = self.rank == HUB
         self.last_seen_at: Dict[int, bytes] = {}  # a directory for each rank, for messages
-        self._backend = backend
-        self._patience = patience
-        self._links = Links(communicator, patience)
+        self._storage = storage
+        self._timeout = timeout
+        self._channels = Channels(communicator, timeout)
         self._votes: Dict[int, Any] = {}
         self._left_well = 0
         self._errands: List[threading.Thread] = []
 
-    def __enter__(self) -> "Team":
+    def __enter__(self) -> "RankGroup":
         try:
-            self._links.start()
+            self._channels.start()
         except BaseException:
-            self._links.close()
+            self._channels.close()
             raise
         return self
 
@@ -94,7 +94,7 @@ class Team:
             verdict = error.verdict if isinstance(error, _EndedError) else self._settle(error)
             self._announce(verdict)
         finally:
-            self._links.close()
+            self._channels.close()
             for errand in self._errands:
                 errand.join(1)
         if verdict:
@@ -105,20 +105,20 @@ class Team:
         return name_ranks([self.communicator.job_ranks[rank] for rank in ranks])
 
     def send(self, rank: int, message: Any) -> None:
-        self._links.send(rank, message)
+        self._channels.send(rank, message)
 
     def receive(self, timeout: float) -> Tuple[int, Any]:
         """Return a sender and its message, which may be None. Raise if any rank has failed."""
-        sender, message = self._links.receive(timeout) or (HUB, None)
+        sender, message = self._channels.receive(timeout) or (HUB, None)
         if isinstance(message, Exception):
             raise message
         if isinstance(message, Last):
             raise _EndedError(message.content)
-        if isinstance(message, Lost):
-            raise _EndedError(self._blame(sender, self._loss(sender, message.silent)))
+        if isinstance(message, PeerLost):
+            raise _EndedError(self._failure(sender, self._loss(sender, message.silent)))
         if isinstance(message, _Leaving):
-            if message.blame:
-                raise _EndedError(message.blame)
+            if message.failure:
+                raise _EndedError(message.failure)
             self._left_well += 1
         elif isinstance(message, _Vote):
             self._votes[sender] = message.value
@@ -159,8 +159,8 @@ class Team:
                 self.receive(TICK)
             raise
 
-    def _settle(self, error: Optional[BaseException]) -> Optional[Blame]:
-        self.send(HUB, _Leaving(None if error is None else self._blame(self.rank, error)))
+    def _settle(self, error: Optional[BaseException]) -> Optional[RankFailure]:
+        self.send(HUB, _Leaving(None if error is None else self._failure(self.rank, error)))
         try:
             while self._left_well < self.size:  # only the hub counts: the others get its verdict
                 self.receive(TICK)
@@ -170,27 +170,27 @@ class Team:
 
     def _leave_at_once(self, interruption: Optional[BaseException]) -> None:
         cause = f"interrupted by {type(interruption).__name__}; see that rank's log"
-        error = WorkerDiedError(errno.EINTR, cause, self._backend.root)
-        blame = self._blame(self.rank, error)
+        error = WorkerDiedError(errno.EINTR, cause, self._storage.root)
+        failure = self._failure(self.rank, error)
         if self.is_hub:
-            self._announce(blame)
+            self._announce(failure)
         else:
-            self.send(HUB, _Leaving(blame))
-            self._links.await_confirmations(1)
+            self.send(HUB, _Leaving(failure))
+            self._channels.await_confirmations(1)
 
-    def _announce(self, verdict: Optional[Blame]) -> None:
+    def _announce(self, verdict: Optional[RankFailure]) -> None:
         if self.is_hub:
             for rank in range(1, self.size):
                 self.send(rank, Last(verdict))
-            self._links.await_confirmations(_CONFIRM_SECONDS)
+            self._channels.await_confirmations(_CONFIRM_SECONDS)
 
-    def _blame(self, rank: int, error: BaseException) -> Blame:
-        return Blame(self.name(rank), self._backend.root, Failure(error))
+    def _failure(self, rank: int, error: BaseException) -> RankFailure:
+        return RankFailure(self.name(rank), self._storage.root, Failure(error))
 
     def _loss(self, rank: int, silent: bool) -> OSError:
-        path = self._backend.path(self.last_seen_at.get(rank, b""))
+        path = self._storage.path(self.last_seen_at.get(rank, b""))
         if silent:
-            cause = f"no sign of life for {self._patience:g} s; check its node and the network"
+            cause = f"no sign of life for {self._timeout:g} s; check its node and the network"
             return ListingStalledError(errno.ETIMEDOUT, cause, path)
         cause = "died, or lost its connection; see its log, and whether it ran out of memory"
         return WorkerDiedError(errno.ECONNRESET, cause, path)

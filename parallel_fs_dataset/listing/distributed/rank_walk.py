@@ -10,16 +10,16 @@ from typing import Any, Callable, Dict, List, NamedTuple, Optional
 from ...index.build.block import Block
 from ...index.build.spool import size_of
 from ...pool.interface import TICK
-from ..messages import Report, Uninspected, Work, take_directories
+from ..messages import Report, StatBatch, Work, take_directories
 from ..options import Options
 from ..progress import Progress
 from ..scheduler import Scheduler
-from ..totals import Tally
-from ..walker import Plan
+from ..totals import Totals
+from ..walker import WalkerConfig
 from ..worker_counts import walkers_and_threads
 from .channels import HUB
-from .rank_group import Team
-from .work_stealing import Ask, Deal, Dealer, Finished, Status
+from .rank_group import RankGroup
+from .work_stealing import Assignment, Finished, Status, StealRequest, WorkStealer
 
 _POLL_SECONDS = 0.004  # how long a message can wait while the walkers are at work
 _NEWS_SECONDS = 0.1
@@ -27,7 +27,7 @@ _NEWS_BYTES = 1 << 20
 _BYTES_IN_FLIGHT = 32 << 20  # to the hub, from all ranks together
 
 
-class News(NamedTuple):
+class RankUpdate(NamedTuple):
     status: Status
     reports: List[Report]
     size: int
@@ -35,16 +35,16 @@ class News(NamedTuple):
     directory: bytes  # the last one handed to a walker
 
 
-class Receipt(NamedTuple):
+class Ack(NamedTuple):
     size: int
 
 
 class _SharingScheduler(Scheduler):
     """Once asked, sets work aside before its own walkers can take it all."""
 
-    def __init__(self, plan: Plan, options: Options) -> None:
-        super().__init__(plan, options, *walkers_and_threads(plan.backend, options))
-        self._parts_travel = plan.backend.parts_travel
+    def __init__(self, config: WalkerConfig, options: Options) -> None:
+        super().__init__(config, options, *walkers_and_threads(config.storage, options))
+        self._parts_travel = config.storage.parts_travel
         self.hungry_ranks = 0
         self.offer: List[Work] = []
         self.directory = b""
@@ -72,43 +72,47 @@ class _SharingScheduler(Scheduler):
             self.hungry_ranks = 0
 
     def _can_move(self, work: Work) -> bool:
-        return self._parts_travel or work.part is None or isinstance(work.part, Uninspected)
+        return self._parts_travel or work.part is None or isinstance(work.part, StatBatch)
 
 
-class Hub:
+class Coordinator:
     """What rank 0 does with each rank's news, its own included."""
 
-    def __init__(self, team: Team, receive: Callable[[Block], None], progress: Progress) -> None:
-        self._team = team
+    def __init__(
+        self, ranks: RankGroup, receive: Callable[[Block], None], progress: Progress
+    ) -> None:
+        self._ranks = ranks
         self._receive = receive
         self._progress = progress
-        self._dealer = Dealer(team.size, team.send)
+        self._stealer = WorkStealer(ranks.size, ranks.send)
         self._pending: Dict[int, int] = {}
-        self.tally = Tally()
+        self.totals = Totals()
 
-    def hear(self, rank: int, news: News) -> None:
-        self._dealer.hear(rank, news.status)
-        self._team.last_seen_at[rank] = news.directory
-        self._pending[rank] = news.directories_pending
-        for report in news.reports:
-            self.tally.add(report)
+    def hear(self, rank: int, update: RankUpdate) -> None:
+        self._stealer.hear(rank, update.status)
+        self._ranks.last_seen_at[rank] = update.directory
+        self._pending[rank] = update.directories_pending
+        for report in update.reports:
+            self.totals.add(report)
             for block in report.blocks:
                 self._receive(block)
-        if news.size:
-            self._team.send(rank, Receipt(news.size))
+        if update.size:
+            self._ranks.send(rank, Ack(update.size))
 
     def show_progress(self) -> None:
-        pending = self._dealer.directories_pending + sum(self._pending.values())
-        self.tally.directories_pending = pending
-        self._progress.update(self.tally.stats)
+        pending = self._stealer.directories_pending + sum(self._pending.values())
+        self.totals.directories_pending = pending
+        self._progress.update(self.totals.stats)
 
 
 class Share:
-    def __init__(self, team: Team, plan: Plan, options: Options, hub: Optional[Hub]) -> None:
-        self._team = team
+    def __init__(
+        self, ranks: RankGroup, config: WalkerConfig, options: Options, hub: Optional[Coordinator]
+    ) -> None:
+        self._ranks = ranks
         self._hub = hub
-        self._scheduler = _SharingScheduler(plan, options)
-        self._window = max(_NEWS_BYTES, _BYTES_IN_FLIGHT // team.size)
+        self._scheduler = _SharingScheduler(config, options)
+        self._window = max(_NEWS_BYTES, _BYTES_IN_FLIGHT // ranks.size)
         self._reports: List[Report] = []
         self._unsent = self._unreceipted = self._deals_taken = 0
         self._told: Any = None
@@ -143,8 +147,8 @@ class Share:
             self._deals_taken, scheduler.idle_threads, scheduler.is_idle, scheduler.offer
         )
         pending = scheduler.directories_pending
-        self._team.send(
-            HUB, News(status, self._reports, self._unsent, pending, scheduler.directory)
+        self._ranks.send(
+            HUB, RankUpdate(status, self._reports, self._unsent, pending, scheduler.directory)
         )
         self._unreceipted += self._unsent
         self._reports, self._unsent, scheduler.offer = [], 0, []
@@ -152,16 +156,16 @@ class Share:
 
     def _read_messages(self, wait: float) -> None:
         dealt = False
-        for _ in range(4 * self._team.size):  # bounded, so that the hub's own walkers get a turn
-            sender, message = self._team.receive(wait)
+        for _ in range(4 * self._ranks.size):  # bounded, so that the hub's own walkers get a turn
+            sender, message = self._ranks.receive(wait)
             wait = 0
-            if isinstance(message, News) and self._hub:
+            if isinstance(message, RankUpdate) and self._hub:
                 self._hub.hear(sender, message)
-            elif isinstance(message, Receipt):
+            elif isinstance(message, Ack):
                 self._unreceipted -= message.size
-            elif isinstance(message, Ask):
+            elif isinstance(message, StealRequest):
                 self._scheduler.hungry_ranks = message.hungry_ranks
-            elif isinstance(message, Deal):
+            elif isinstance(message, Assignment):
                 self._deals_taken += 1
                 dealt = True
                 for work in message.work:

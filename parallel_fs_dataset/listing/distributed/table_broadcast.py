@@ -15,7 +15,7 @@ from typing import Callable, Deque, Dict, List, NamedTuple, Optional
 from ...index.table import Table
 from ...system.shared_memory import SHARE_FROM, SharedBytes, nameless_file, view_of, write_at
 from .channels import FRAME_BYTES
-from .rank_group import Team
+from .rank_group import RankGroup
 from .transports.base import Communicator
 
 _CHANNEL = 1
@@ -51,12 +51,12 @@ def _node() -> str:
         return socket.gethostname()
 
 
-def copy_table(team: Team, table: Optional[Table]) -> Optional[Table]:
+def copy_table(ranks: RankGroup, table: Optional[Table]) -> Optional[Table]:
     """Return the hub's table, or None if it has none. The other ranks pass None."""
     size = 0 if table is None else len(view_of(table.buffer))
     if table is not None and size >= SHARE_FROM and isinstance(table.buffer, bytes):
         table = Table(SharedBytes.holding(table.buffer), table.layout)
-    size, content = team.from_hub(
+    size, content = ranks.from_hub(
         (size, table if table is None or size < SHARE_FROM else table.layout)
     )
     if size < SHARE_FROM:
@@ -70,19 +70,19 @@ def copy_table(team: Team, table: Optional[Table]) -> Optional[Table]:
             descriptors.callback(os.close, descriptor)
         node = _node()
         # Reversed, so that the lowest rank of each node is the one that stays.
-        firsts: Dict[str, _Handle] = team.agree(
+        firsts: Dict[str, _Handle] = ranks.agree(
             (node, _Handle.of(descriptor)), lambda votes: dict(reversed(votes))
         )
         borrowed = None if firsts[node] == _Handle.of(descriptor) else firsts[node].open()
         if borrowed is not None:
             descriptors.callback(os.close, borrowed)
-        holders: List[int] = team.agree(
+        holders: List[int] = ranks.agree(
             borrowed is None, lambda votes: [rank for rank, holds in enumerate(votes) if holds]
         )
         if borrowed is None and len(holders) > 1:
             own = os.dup(descriptor)  # the errand may outlive this block
-            team.run_errand(lambda: _pass_along(team.communicator, holders, own, size))
-        team.from_hub(None)  # now every copy is whole
+            ranks.run_errand(lambda: _pass_along(ranks.communicator, holders, own, size))
+        ranks.from_hub(None)  # now every copy is whole
         if table is not None:
             return table
         return Table(SharedBytes(os.dup(descriptor if borrowed is None else borrowed)), content)

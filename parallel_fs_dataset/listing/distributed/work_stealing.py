@@ -20,11 +20,11 @@ class Status(NamedTuple):
     offer: List[Work]
 
 
-class Deal(NamedTuple):
+class Assignment(NamedTuple):
     work: List[Work]
 
 
-class Ask(NamedTuple):
+class StealRequest(NamedTuple):
     """Stands until the rank makes an offer."""
 
     hungry_ranks: int
@@ -34,7 +34,7 @@ class Finished(NamedTuple):
     pass
 
 
-class Dealer:
+class WorkStealer:
     def __init__(self, size: int, send: Callable[[int, Any], None]) -> None:
         self._size = size
         self._send = send
@@ -62,7 +62,7 @@ class Dealer:
                 self._send(each, Finished())
         elif self._hungry:
             while self._unasked:
-                self._send(self._unasked.pop(), Ask(len(self._hungry)))
+                self._send(self._unasked.pop(), StealRequest(len(self._hungry)))
 
     def _deal(self) -> None:
         if not self._pile:
@@ -78,4 +78,4 @@ class Dealer:
             self._deals[rank] += 1
             self._idle.discard(rank)
             del self._hungry[rank]
-            self._send(rank, Deal(work))
+            self._send(rank, Assignment(work))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 from tests.cli.command import error_of, output_of, pfsd
 from tests.support.daos import REAL
 
@@ -30,7 +30,7 @@ def test_generate_gives_directories_their_class_and_says_where_it_cannot(daos):
 
     said = generate(daos, folder.url(), "--directory-class", "s2")
 
-    tree = backend_for(folder.url()).driver._tree
+    tree = storage_for(folder.url()).driver._tree
     below = listed(folder).relpath(0).partition("/")[0]
     assert tree.entry(f"{folder.path[1:]}/{below}".encode()).shard_count() == 2
     assert "keeps its own object class" in said

@@ -44,7 +44,7 @@ def test_files_and_contents_are_upstreams_in_one_order(folder):
 
         assert dict(zip(ours.objects, samples)) == dict(zip(theirs.objects, theirs))
         assert samples == CONTENTS and type(samples[0]) is type(ours[-1]) is bytearray
-        assert ours._backend.driver_type.holds_gil
+        assert ours._storage.driver_type.holds_gil
 
 
 def test_arguments_have_upstreams_order(small):

@@ -131,13 +131,13 @@ def test_stopped_server_raises_a_stall(daos, driver):
 
 def test_dropping_an_index_does_not_wait_for_a_stopped_server(daos, driver):
     index = listed(daos.folder(["1"]), driver)
-    backend = weakref.ref(index._backend)
+    storage = weakref.ref(index._storage)
 
     with daos.stopped():
         del index
         gc.collect()
 
-    assert backend() is None
+    assert storage() is None
 
 
 def test_killed_walker_raises(daos, driver):

@@ -8,7 +8,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.daos.address import parse_url
 from parallel_fs_dataset.backends.daos.driver import Settings
-from parallel_fs_dataset.backends.daos.storage import DaosBackend
+from parallel_fs_dataset.backends.daos.storage import DaosStorage
 from tests.support.daos import needs_stand_in
 from tests.support.trees import Link
 
@@ -25,9 +25,9 @@ def large(request, daos):
 
 @pytest.mark.parametrize("walkers, page", [(0, 1), (2, 3), (0, 1024)])
 def test_directory_gives_each_file_once_wherever_anchors_cut_it(large, driver, walkers, page):
-    backend = DaosBackend(parse_url(large.url()), [driver["driver"]], Settings(page))
+    storage = DaosStorage(parse_url(large.url()), [driver["driver"]], Settings(page))
 
-    index = pfs.list_files(backend, walkers=walkers, stat=True)
+    index = pfs.list_files(storage, walkers=walkers, stat=True)
 
     assert index.relpaths() == MANY
     assert index.sizes.tolist() == list(map(len, MANY))

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from parallel_fs_dataset.backends.base import Probe
+from parallel_fs_dataset.backends.base import DirectoryStatus
 from tests.support.trees import Link
 
 from .conftest import listed
@@ -21,7 +21,7 @@ def settled(daos):
     other = folders["other"] = daos.new_container(["far/1"])
     other.link_to_container("far/back", other)
     folders["containers"].link_to_container("other", other)
-    time.sleep(Probe(None, None).margin / 1e9)
+    time.sleep(DirectoryStatus(None, None).margin / 1e9)
     return folders
 
 

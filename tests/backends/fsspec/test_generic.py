@@ -7,7 +7,7 @@ import fsspec
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 from parallel_fs_dataset.backends.writing import writer_for
 from tests.support.programs import run
 
@@ -61,11 +61,11 @@ def test_time_that_is_not_given_is_not_made_up():
 
 
 def test_async_driver_gets_a_whole_batch_at_once():
-    backend = backend_for("crowd://top")
+    storage = storage_for("crowd://top")
 
-    assert backend.read([b"1", b"2", b"3"]) == [b"3"] * 3
+    assert storage.read([b"1", b"2", b"3"]) == [b"3"] * 3
     with pytest.raises(FileNotFoundError) as caught:
-        backend.read([b"1", b"missing"])
+        storage.read([b"1", b"missing"])
     assert caught.value.filename == "crowd://top/missing"
 
 
@@ -77,7 +77,7 @@ def test_async_wrapper_of_a_plain_driver_is_read_plainly():
 
     fsspec.register_implementation("wrapper", Wrapper)
 
-    assert backend_for("wrapper://top").read([b"a/1"]) == [b"top/a/1"]
+    assert storage_for("wrapper://top").read([b"a/1"]) == [b"top/a/1"]
 
 
 @pytest.mark.parametrize(
@@ -100,18 +100,18 @@ def test_secret_that_a_driver_repeats_is_masked(url, options, monkeypatch):
     with pytest.raises(RuntimeError, match=r"bad login \*\*\*") as caught:
         pfs.list_files(url, storage_options=options, walkers=1)
 
-    backend = backend_for(url, options)
+    storage = storage_for(url, options)
     shown = traceback.format_exception(caught.type, caught.value, None)
-    assert "s3cr3t" not in "".join([*shown, repr(backend), backend.location])
+    assert "s3cr3t" not in "".join([*shown, repr(storage), storage.location])
 
 
 def test_missing_driver_says_what_to_install():
     hidden = "import sys; sys.modules.update(s3fs=None, gcsfs=None, adlfs=None, paramiko=None)"
     source = f"""{hidden}
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 for protocol in ("s3", "gs", "az", "sftp"):
     try:
-        backend_for(protocol + "://127.0.0.1")
+        storage_for(protocol + "://127.0.0.1")
     except ImportError as error:
         print(str(error).rpartition("; ")[2])
 """
@@ -135,8 +135,8 @@ def test_driver_that_cannot_fork_is_spawned():
     from_arrow = type("Jvm", (Shelf,), {"__module__": "fsspec.implementations.arrow"})
     fsspec.register_implementation("jvm", from_arrow)
 
-    assert backend_for("jvm://top").start_method == "spawn"
-    assert backend_for("shelf://top").start_method is None
+    assert storage_for("jvm://top").start_method == "spawn"
+    assert storage_for("shelf://top").start_method is None
 
 
 @pytest.mark.parametrize("root", ["memory://written", "{}/written"])

@@ -2,17 +2,17 @@ import functools
 import json
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 
 
 @functools.lru_cache(maxsize=None)
-def _backend(url, options):
-    return backend_for(url, json.loads(options))
+def _storage(url, options):
+    return storage_for(url, json.loads(options))
 
 
 def connected(bucket, below="", storage_options=None):
     """A back end that tests share, since making a client takes a tenth of a second."""
-    return _backend(bucket.url + below, json.dumps({**bucket.options, **(storage_options or {})}))
+    return _storage(bucket.url + below, json.dumps({**bucket.options, **(storage_options or {})}))
 
 
 def listed(bucket, below="", storage_options=None, walkers=0, **options):

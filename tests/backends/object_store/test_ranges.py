@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import NameRules, Part, Request
+from parallel_fs_dataset.backends.base import NameRules, Part, ScanRequest
 from parallel_fs_dataset.packed import DIRECTORY, unpack
 from parallel_fs_dataset.system.heartbeat import Heartbeat
 
@@ -76,16 +76,16 @@ def test_random_keys_and_page_sizes_give_the_serial_listing(slow_s3, keys, size,
         assert bucket.requests()["list"] <= 2 * -(-len(keys) // size)
 
 
-def scan_in_rounds(bucket, landmarks=()):
+def scan_in_rounds(bucket, split_hints=()):
     """List as idle ranks would, all parts at once. Return the keys, and the round trips taken."""
-    backend = connected(bucket)
+    storage = connected(bucket)
     rules = NameRules(True, b"", False, 0)
-    request = Request(Heartbeat(), rules, False, True, False, 2, landmarks)
+    request = ScanRequest(Heartbeat(), rules, False, True, False, 2, split_hints)
     keys, waiting, rounds = [], [(b"", None)], 0
     while waiting:
         tasks, waiting, rounds = waiting, [], rounds + 1
         for directory, part in tasks:
-            for item in backend.scan(directory, part, request):
+            for item in storage.scan(directory, part, request):
                 if isinstance(item, Part):
                     waiting.append((directory, pickle.loads(pickle.dumps(item.token))))
                 elif DIRECTORY in item.kinds:
@@ -122,9 +122,9 @@ def test_forty_pages_take_few_round_trips_and_at_most_twice_the_requests(slow_s3
 
 def test_landmarks_split_at_once_and_may_be_out_of_date(slow_s3):
     keys = [f"{number:04d}" for number in range(400)]
-    landmarks = tuple(b"%04d" % number for number in range(19, 500, 20))
+    split_hints = tuple(b"%04d" % number for number in range(19, 500, 20))
 
-    assert scan_in_rounds(slow_s3(keys, page_size=25), landmarks) == (keys, 3)
+    assert scan_in_rounds(slow_s3(keys, page_size=25), split_hints) == (keys, 3)
 
 
 def test_500_keys_take_one_request_and_bring_sizes_and_times(slow_s3):

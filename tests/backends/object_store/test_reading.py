@@ -1,7 +1,7 @@
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 from tests.support.s3 import options_for
 
 from .listing import listed
@@ -33,7 +33,7 @@ def test_spawned_walker_connects_by_itself(slow_s3):
 def test_batch_is_read_all_at_once_with_one_request_a_file(slow_s3):
     bucket = slow_s3(KEYS, waits_for=len(KEYS))
 
-    contents = backend_for(bucket.url, bucket.options).read([key.encode() for key in KEYS])
+    contents = storage_for(bucket.url, bucket.options).read([key.encode() for key in KEYS])
 
     assert contents == [key.encode() for key in KEYS]
     assert bucket.requests() == {"object": len(KEYS)}
@@ -60,7 +60,7 @@ def test_deleted_object_is_named(s3_bucket):
 def test_location_tells_endpoints_apart_and_not_credentials(monkeypatch):
     def location(port, **more):
         options = {**options_for(f"http://127.0.0.1:{port}"), **more}
-        return backend_for("s3://bucket/data", options).location
+        return storage_for("s3://bucket/data", options).location
 
     first = location(1)
     assert first == location(1, secret="renewed") != location(2)

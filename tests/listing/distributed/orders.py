@@ -6,7 +6,7 @@ import threading
 import time
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixBackend
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from tests.tools.synthetic import Synthetic
 
 CLASSES = [f"class{number:02d}/{name}" for number in range(40) for name in ("a.jpg", "b.txt")]
@@ -46,14 +46,14 @@ def large_index(**options):
     return index.fingerprint, memory_of(index)
 
 
-class Watched(PosixBackend):
+class Watched(PosixStorage):
     """Slow, and notes which rank reads each directory. ``faults`` has a function for some ranks."""
 
     def __init__(self, root, log=os.devnull, seconds=0.02, faults=None):
         super().__init__(root)
         self.log, self.seconds, self.faults = str(log), seconds, faults or {}
 
-    def sweep(self, pending, seconds, request):
+    def fast_walk(self, pending, seconds, request):
         return None
 
     def scan(self, directory, part, request):

@@ -23,13 +23,13 @@ def test_ranks_read_only_what_changed_since_rank_0_wrote_the_cache(job, tree, tm
     root = tree(CLASSES)
     job.call(together, root, by_rank=caches)
     write_tree(root, ["class07/new.jpg", "class33/more/new.jpg"])
-    backend = Watched(root, tmp_path / "log", seconds=0)
+    storage = Watched(root, tmp_path / "log", seconds=0)
 
-    changed = job.call(together, backend, by_rank=caches)
-    unchanged = job.call(together, backend, by_rank=caches)
+    changed = job.call(together, storage, by_rank=caches)
+    unchanged = job.call(together, storage, by_rank=caches)
 
     assert changed == unchanged == [pfs.list_files(root)] * 4
-    assert sorted(path for _, path in backend.reads()) == ["class07/", "class33/", "class33/more/"]
+    assert sorted(path for _, path in storage.reads()) == ["class07/", "class33/", "class33/more/"]
     assert [index.stats.directories_read for index in changed + unchanged] == [3] * 4 + [0] * 4
     assert os.listdir(tmp_path / "caches") == ["0"]
     assert pfs.FileIndex.load(caches[0]["cache"]) == changed[0]

@@ -29,14 +29,14 @@ def signal_rank(job, rank, number):
 @pytest.mark.parametrize("failing", [0, 2])
 def test_storage_error_is_raised_on_all_and_the_next_listing_works(job, tree, failing):
     refuse = functools.partial(throw, PermissionError(errno.EACCES, "Permission denied"))
-    backend = Watched(tree(CLASSES), faults={failing: refuse})
+    storage = Watched(tree(CLASSES), faults={failing: refuse})
 
-    error = the_one(job.call(together, backend, concurrency=1))
+    error = the_one(job.call(together, storage, concurrency=1))
 
     assert (type(error), error.errno) == (PermissionError, errno.EACCES)
     assert error.strerror.startswith(f"rank {failing}: Permission denied")
-    assert error.filename.startswith(backend.root + "/class")
-    assert job.call(together, backend.root) == [pfs.list_files(backend.root)] * 4
+    assert error.filename.startswith(storage.root + "/class")
+    assert job.call(together, storage.root) == [pfs.list_files(storage.root)] * 4
 
 
 def test_ranks_that_fail_at_once_raise_the_same_error(job, tree):
@@ -54,32 +54,32 @@ def test_missing_root_is_raised_on_all(job, tmp_path):
 
 
 def test_error_that_has_no_path_is_given_the_root(job, tree):
-    backend = Watched(tree(CLASSES), faults={1: functools.partial(throw, KeyError("lost"))})
+    storage = Watched(tree(CLASSES), faults={1: functools.partial(throw, KeyError("lost"))})
 
-    error = the_one(job.call(together, backend, concurrency=1))
+    error = the_one(job.call(together, storage, concurrency=1))
 
     assert type(error) is KeyError
-    assert f"rank 1, listing {backend.root!r}" in error.args[0]
+    assert f"rank 1, listing {storage.root!r}" in error.args[0]
 
 
 def test_walker_that_dies_is_raised_on_all(job, tree):
-    backend = Watched(tree(CLASSES), faults={3: functools.partial(os._exit, 7)})
+    storage = Watched(tree(CLASSES), faults={3: functools.partial(os._exit, 7)})
 
-    error = the_one(job.call(together, backend, concurrency=1))
+    error = the_one(job.call(together, storage, concurrency=1))
 
     assert type(error) is pfs.WorkerDiedError
     assert error.strerror.startswith("rank 3: ")
-    assert error.filename.startswith(backend.root + "/class")
+    assert error.filename.startswith(storage.root + "/class")
 
 
 def test_walker_that_stalls_is_raised_on_all(job, tree):
-    backend = Watched(tree(CLASSES), faults={1: functools.partial(time.sleep, 600)})
+    storage = Watched(tree(CLASSES), faults={1: functools.partial(time.sleep, 600)})
 
-    error = the_one(job.call(together, backend, concurrency=1, by_rank={1: {"stall_timeout": 0.5}}))
+    error = the_one(job.call(together, storage, concurrency=1, by_rank={1: {"stall_timeout": 0.5}}))
 
     assert type(error) is pfs.ListingStalledError
     assert error.strerror.startswith("rank 1: ")
-    assert error.filename.startswith(backend.root + "/class")
+    assert error.filename.startswith(storage.root + "/class")
     assert "in scan" in error.diagnosis
 
 
@@ -161,9 +161,9 @@ def test_listings_in_two_threads_do_not_mix(job, tree):
 @pytest.mark.parametrize("interrupted", [0, 2])
 def test_ctrl_c_on_one_rank_ends_the_others(job, tree, interrupted):
     interrupt = functools.partial(interrupt_and_wait, job.pids[interrupted])
-    backend = Watched(tree(CLASSES), faults={interrupted: interrupt})
+    storage = Watched(tree(CLASSES), faults={interrupted: interrupt})
 
-    answers = job.call(together, backend, concurrency=1)
+    answers = job.call(together, storage, concurrency=1)
 
     assert type(answers.pop(interrupted)) is KeyboardInterrupt
     assert the_one(answers).strerror.startswith(f"rank {interrupted}: interrupted")
@@ -176,10 +176,10 @@ def interrupt_and_wait(pid):
 
 def test_death_of_rank_0_and_its_store_is_named_by_the_others(tree):
     with ranks.forked(3) as job:
-        backend = Watched(tree(CLASSES), faults={0: signal_rank(job, 0, signal.SIGKILL)})
+        storage = Watched(tree(CLASSES), faults={0: signal_rank(job, 0, signal.SIGKILL)})
 
-        _, *errors = job.call(together, backend, concurrency=1, stall_timeout=None)
-        later = job.call(together, backend.root, ranks=[1, 2])
+        _, *errors = job.call(together, storage, concurrency=1, stall_timeout=None)
+        later = job.call(together, storage.root, ranks=[1, 2])
 
     assert type(the_one(errors)) is type(the_one(later)) is pfs.WorkerDiedError
     assert errors[0].strerror.startswith("rank 0: died")
@@ -205,11 +205,11 @@ def test_rank_that_dies_while_the_index_is_copied_is_named_by_the_others():
 
 def test_frozen_rank_is_named_by_the_others(tree):
     with ranks.forked(3) as job:
-        backend = Watched(tree(CLASSES), faults={1: signal_rank(job, 1, signal.SIGSTOP)})
-        job.order(together, backend, concurrency=1, stall_timeout=5)
+        storage = Watched(tree(CLASSES), faults={1: signal_rank(job, 1, signal.SIGSTOP)})
+        job.order(together, storage, concurrency=1, stall_timeout=5)
 
         error = the_one(job.answers([0, 2]))
 
     assert type(error) is pfs.ListingStalledError
     assert error.strerror.startswith("rank 1: no sign of life for 5 s")
-    assert error.filename.startswith(backend.root + "/class")
+    assert error.filename.startswith(storage.root + "/class")

@@ -73,25 +73,25 @@ def test_each_node_holds_one_copy_of_the_same_index(cluster):
 
 
 def test_cut_cable_is_raised_on_both_sides_and_listing_works_once_it_is_back(cluster, tree):
-    backend = Watched(tree(CLASSES), faults={1: functools.partial(set_cable, NODES[1], "down")})
+    storage = Watched(tree(CLASSES), faults={1: functools.partial(set_cable, NODES[1], "down")})
 
-    errors = cluster.call(together, backend, concurrency=1, stall_timeout=5)
+    errors = cluster.call(together, storage, concurrency=1, stall_timeout=5)
     set_cable(NODES[1], "up")
 
     assert [type(error) for error in errors] == [pfs.ListingStalledError] * 3
     assert errors[0].strerror.startswith(("rank 1: no sign of life", "rank 2: no sign of life"))
     assert the_one(errors[1:]).strerror.startswith("rank 0: no sign of life")
-    assert cluster.call(together, backend.root) == [pfs.list_files(backend.root)] * 3
+    assert cluster.call(together, storage.root) == [pfs.list_files(storage.root)] * 3
 
 
 def test_rank_killed_midway_is_named_on_both_nodes(cluster, tree):
     kill = functools.partial(os.kill, cluster.pids[1], signal.SIGKILL)
-    backend = Watched(tree(CLASSES), faults={1: kill})
+    storage = Watched(tree(CLASSES), faults={1: kill})
 
-    answers = cluster.call(together, backend, concurrency=1, stall_timeout=None)
+    answers = cluster.call(together, storage, concurrency=1, stall_timeout=None)
 
     assert answers.pop(1) == ranks.DIED
     error = the_one(answers)
     assert type(error) is pfs.WorkerDiedError
     assert error.strerror.startswith("rank 1: died")
-    assert error.filename.startswith(backend.root + "/class")
+    assert error.filename.startswith(storage.root + "/class")

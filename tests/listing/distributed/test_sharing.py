@@ -9,7 +9,7 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import Backend, Part, Run
+from parallel_fs_dataset.backends.base import Entries, Part, Storage
 from parallel_fs_dataset.packed import pack
 from tests.support.trees import Link
 from tests.tools import ranks
@@ -41,12 +41,12 @@ def test_empty_folder_gives_every_rank_an_empty_index(job, tree):
 
 @pytest.mark.parametrize("entries", [CLASSES, LOPSIDED], ids=["balanced", "lopsided"])
 def test_all_ranks_work_and_no_directory_is_read_twice(job, tree, tmp_path, entries):
-    backend = Watched(tree(entries), tmp_path / "log", seconds=0.04)
+    storage = Watched(tree(entries), tmp_path / "log", seconds=0.04)
 
-    indexes = job.call(together, backend, concurrency=1)
+    indexes = job.call(together, storage, concurrency=1)
 
-    readers, directories = zip(*backend.reads())
-    assert indexes == [pfs.list_files(backend.root)] * 4
+    readers, directories = zip(*storage.reads())
+    assert indexes == [pfs.list_files(storage.root)] * 4
     assert set(readers) == {0, 1, 2, 3}
     assert len(directories) == len(set(directories)) == indexes[0].stats.directories
 
@@ -60,7 +60,7 @@ def test_slow_mount_sees_the_requests_of_one_listing(job, tree, slow_mount):
     assert [index.relpaths() for index in indexes] == [CLASSES] * 4
 
 
-class OnePrefix(Backend):
+class OnePrefix(Storage):
     """One directory that comes in 40 parts. A file is named for its part and for who read that."""
 
     root = "/prefix"
@@ -70,7 +70,7 @@ class OnePrefix(Backend):
             yield from map(Part, range(40))
         else:
             time.sleep(0.04)
-            yield Run(directory, pack([b"%02d-%d" % (part, rank())]), b"f")
+            yield Entries(directory, pack([b"%02d-%d" % (part, rank())]), b"f")
 
 
 class OneLocalFolder(OnePrefix):
@@ -78,8 +78,8 @@ class OneLocalFolder(OnePrefix):
 
 
 @pytest.mark.parametrize("backend, readers", [(OnePrefix(), 4), (OneLocalFolder(), 1)])
-def test_parts_of_one_directory_spread_where_they_mean_the_same(job, backend, readers):
-    index, *_ = job.call(together, backend, concurrency=1)
+def test_parts_of_one_directory_spread_where_they_mean_the_same(job, storage, readers):
+    index, *_ = job.call(together, storage, concurrency=1)
 
     parts, who = zip(*(name.split("-") for name in index.relpaths()))
     assert list(map(int, parts)) == list(range(40))
@@ -173,14 +173,14 @@ def test_listings_leave_no_socket_thread_or_process(job, tree):
     assert job.call(resources) == before
 
 
-def between_collectives(backend):
+def between_collectives(storage):
     import torch
 
     impatient = dist.new_group(timeout=datetime.timedelta(seconds=2))
     number = torch.tensor([rank() + 1])
     # Rank 0 is in a collective of the job's while it lists, and the others join that afterwards.
     pending = dist.all_reduce(number, async_op=True) if rank() == 0 else None
-    index = together(backend, distributed=impatient, concurrency=1)
+    index = together(storage, distributed=impatient, concurrency=1)
     (pending or dist.all_reduce(number, async_op=True)).wait()
     dist.all_reduce(number, group=impatient)
     return len(index), index.stats.seconds > 2, number.item()

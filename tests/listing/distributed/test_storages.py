@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import backend_for
+from parallel_fs_dataset.backends import storage_for
 from tests.support.daos import PYDAOS_READS
 from tests.tools import ranks
 
@@ -47,9 +47,9 @@ def test_ranks_list_and_read_any_storage(request, storage):
 
 
 def scans_made(root, options, **listing_options):
-    backend = backend_for(root, options)
-    with mock.patch.object(backend, "scan", wraps=backend.scan) as scan:
-        index = together(backend, walkers=0, concurrency=2, **listing_options)
+    storage = storage_for(root, options)
+    with mock.patch.object(storage, "scan", wraps=storage.scan) as scan:
+        index = together(storage, walkers=0, concurrency=2, **listing_options)
     return index.relpaths(), scan.call_count
 
 
@@ -65,21 +65,21 @@ def test_one_giant_s3_prefix_spreads_over_the_ranks(slow_s3, tmp_path):
     assert [(relpaths, scans > 0) for relpaths, scans in first + again] == [(keys, True)] * 6
 
 
-def samples_of_each_dataset(backend):
+def samples_of_each_dataset(storage):
     options = {"distributed": True, "walkers": 1}
-    mapped = pfs.Dataset(backend, target="folder", **options)
-    iterable = pfs.IterableDataset(backend, shuffle=True, **options)
-    folder = pfs.DatasetFolder(backend.root, str, extensions=(".jpg",), **options)
+    mapped = pfs.Dataset(storage, target="folder", **options)
+    iterable = pfs.IterableDataset(storage, shuffle=True, **options)
+    folder = pfs.DatasetFolder(storage.root, str, extensions=(".jpg",), **options)
     loader = torch.utils.data.DataLoader(iterable, batch_size=None, num_workers=1)
     return mapped[79], folder[39], list(loader)
 
 
 def test_datasets_list_once_between_the_ranks(job, tree, tmp_path):
-    backend = Watched(tree(CLASSES), tmp_path / "log", seconds=0)
+    storage = Watched(tree(CLASSES), tmp_path / "log", seconds=0)
 
-    mapped, folder, shares = zip(*job.call(samples_of_each_dataset, backend))
+    mapped, folder, shares = zip(*job.call(samples_of_each_dataset, storage))
 
     assert set(mapped) == {(b"class39/b.txt", 39)}
-    assert set(folder) == {(backend.root + "/class39/a.jpg", 39)}
+    assert set(folder) == {(storage.root + "/class39/a.jpg", 39)}
     assert sorted(sample.decode() for share in shares for sample in share) == CLASSES
-    assert len(backend.reads()) == 2 * 41
+    assert len(storage.reads()) == 2 * 41

@@ -8,12 +8,12 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
-from ....backends import Root, backend_for, is_url
+from ....backends import Root, is_url, storage_for
 from ....listing.options import parse_options
 from ....system.user_warnings import warn
 from ...samples import Transform
 from . import find_samples
-from .listings import Survey
+from .listings import Listings
 from .loading import ImageLoader, default_loader, is_default
 from .packed_lists import PackedList, pairs_in
 from .vision import TheirImageFolder, VisionDataset, transformed
@@ -71,9 +71,9 @@ class DatasetFolder(VisionDataset):
         allow_empty: bool = False,
         **listing_options: "Unpack[OptionsBesideExtensions]",
     ) -> None:
-        survey = Survey(listing_options)
+        listings = Listings(listing_options)
         super().__init__(root, transform=transform, target_transform=target_transform)
-        with survey.as_current():
+        with listings.as_current():
             finds_classes = getattr(self.find_classes, "__func__", None)
             if (finds_classes, self.make_dataset) == _OWN_STEPS:
                 find_samples.list_ahead(self.root, extensions, is_valid_file)
@@ -97,13 +97,13 @@ class DatasetFolder(VisionDataset):
         if not hasattr(self, "index"):  # a subclass written for torchvision may use the name
             self.index = None if pairs is None else pairs.index
 
-        options = survey.options
+        options = listings.options
         # A subclass that replaces both steps may have any root, or none.
         if is_default(loader) and self.root and isinstance(self.root, (str, bytes, os.PathLike)):
-            backend = backend_for(self.root, options.storage_options)
-            self.loader = ImageLoader(backend, find_samples.lead_of(self.root, backend))
+            storage = storage_for(self.root, options.storage_options)
+            self.loader = ImageLoader(storage, find_samples.lead_of(self.root, storage))
         if pairs is not None and isinstance(self.root, str) and is_url(self.root):
-            self.root = backend_for(self.root, options.storage_options).root  # has no password
+            self.root = storage_for(self.root, options.storage_options).root  # has no password
 
     def find_classes(self, directory: Root) -> Tuple[List[str], Dict[str, int]]:
         """Return the names of the directory's folders, sorted, and a number for each."""

@@ -7,13 +7,13 @@ from typing import Any, Callable, Dict, List, Mapping, Optional, Set, Tuple
 
 import numpy as np
 
-from ....backends import Root, backend_for, is_url
-from ....backends.base import Backend
+from ....backends import Root, is_url, storage_for
+from ....backends.base import Storage
 from ....index import FileIndex
 from ....packed import encode_path
-from .listings import Survey
+from .listings import Listings
 from .ordering import in_class_order
-from .packed_lists import PackedList, Pairs, Runs, Spelling
+from .packed_lists import ClassPaths, PackedList, Pairs, RunLengthList
 
 Predicate = Callable[[Any], Any]
 
@@ -29,24 +29,24 @@ def _is_bytes(root: Root) -> bool:
     return isinstance(os.fspath(root), bytes)
 
 
-def lead_of(root: Root, backend: Backend) -> str:
+def lead_of(root: Root, storage: Storage) -> str:
     """Return what each sample's path starts with: a local root as typed, a URL as it is shown."""
     text = _as_text(root)
-    return backend.prefix if is_url(text) else os.path.join(text, "")
+    return storage.prefix if is_url(text) else os.path.join(text, "")
 
 
 def list_ahead(root: Root, extensions: Any, is_valid_file: Optional[Predicate]) -> None:
     """Let one listing serve ``find_classes``, and then ``make_dataset`` with these arguments."""
     if (extensions is None) != (is_valid_file is None):
         suffixes = () if extensions is None else _suffix_test(extensions, _is_bytes(root))[0]
-        Survey.current().list_ahead(_as_text(root), suffixes)
+        Listings.current().list_ahead(_as_text(root), suffixes)
 
 
 def find_classes(root: Root) -> Tuple[List[Any], Dict[Any, int]]:
-    survey, text = Survey.current(), _as_text(root)
-    names = survey.folders(text)
+    listings, text = Listings.current(), _as_text(root)
+    names = listings.folders(text)
     if not names:
-        shown = backend_for(text, survey.options.storage_options).root if is_url(text) else root
+        shown = storage_for(text, listings.options.storage_options).root if is_url(text) else root
         raise FileNotFoundError(f"Couldn't find any class folder in {shown!s}.")
     classes: List[Any] = sorted(map(os.fsencode, names)) if _is_bytes(root) else sorted(names)
     return classes, {name: number for number, name in enumerate(classes)}
@@ -69,30 +69,32 @@ def make_dataset(
             "Both extensions and is_valid_file cannot be None or not None at the same time"
         )
     names = sorted(class_to_idx)
-    survey = Survey.current()
-    seen = survey.folders_seen.get(_as_text(root), set())
+    listings = Listings.current()
+    seen = listings.folders_seen.get(_as_text(root), set())
     typed, folders = zip(*(_folder_of(os.fsdecode(name), seen) for name in names))
     for_walkers: Tuple[str, ...] = ()
     if extensions is not None:
         for_walkers, is_valid_file = _suffix_test(extensions, _is_bytes(root))
 
     tops = {folder.partition("/")[0] for folder in folders}
-    listed = survey.files(_as_text(root), tops, for_walkers)
+    listed = listings.files(_as_text(root), tops, for_walkers)
     index, counts = in_class_order(listed, list(map(encode_path, folders)), _is_bytes(root))
-    lead, suffix = lead_of(root, index._backend), index._backend.suffix
+    lead, suffix = lead_of(root, index._storage), index._storage.suffix
     spellings = [
-        Spelling(lead + as_typed, len(folder), suffix, _is_bytes(root))
+        ClassPaths(lead + as_typed, len(folder), suffix, _is_bytes(root))
         for as_typed, folder in zip(typed, folders)
     ]
     targets = [class_to_idx[name] for name in names]
     if is_valid_file is not None:
-        candidates = Pairs(index, Runs(spellings, counts), Runs(targets, counts))
+        candidates = Pairs(index, RunLengthList(spellings, counts), RunLengthList(targets, counts))
         index, counts = _valid(candidates, counts, is_valid_file)
 
     empty = [os.fsdecode(name) for name, count in zip(names, counts) if not count]
     if empty and not allow_empty:
         raise _no_valid_file(empty, extensions)
-    return PackedList(Pairs(index, Runs(spellings, counts), Runs(targets, counts)))
+    return PackedList(
+        Pairs(index, RunLengthList(spellings, counts), RunLengthList(targets, counts))
+    )
 
 
 def _folder_of(name: str, seen: Set[str]) -> Tuple[str, str]:

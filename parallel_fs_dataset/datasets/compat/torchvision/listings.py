@@ -25,7 +25,7 @@ def _selecting(options: Options, **changes: Any) -> Options:
     return options._replace(selection=options.selection._replace(**changes))
 
 
-class Survey:
+class Listings:
     def __init__(self, listing_options: Mapping[str, Any]) -> None:
         options = parse_options({"hidden": True, **listing_options})
         self.options = _selecting(options, all_but_directories=True)
@@ -33,17 +33,17 @@ class Survey:
         self._listed_ahead: Dict[str, FileIndex] = {}
 
     @staticmethod
-    def current() -> "Survey":
+    def current() -> "Listings":
         """Return that of the constructor running in this thread, or one with default options."""
-        return getattr(_thread, "survey", None) or Survey({})
+        return getattr(_thread, "listings", None) or Listings({})
 
     @contextlib.contextmanager
     def as_current(self) -> Iterator[None]:
-        before, _thread.survey = getattr(_thread, "survey", None), self
+        before, _thread.listings = getattr(_thread, "listings", None), self
         try:
             yield
         finally:
-            _thread.survey = before
+            _thread.listings = before
 
     def list_ahead(self, root: str, suffixes: Suffixes) -> None:
         """List once for both questions, knowing that every folder's files will be asked for."""

@@ -12,7 +12,7 @@ import os
 from typing import Any, Callable, Iterable, Iterator, List, Optional, Sequence, Tuple
 
 from ....backends import Root, is_url
-from ....backends.base import Backend
+from ....backends.base import Storage
 from ....index import FileIndex
 from ....index.build.writing import build_table
 from ....packed import encode_path
@@ -77,10 +77,10 @@ class _ByPath(FileIndex):
 
 
 class ImageLoader:
-    def __init__(self, backend: Backend, lead: str) -> None:
-        self._reader = Reader(_ByPath(backend, build_table([])))
+    def __init__(self, storage: Storage, lead: str) -> None:
+        self._reader = Reader(_ByPath(storage, build_table([])))
         self._lead = lead
-        self._suffix = backend.suffix
+        self._suffix = storage.suffix
         self._offered: Optional[Tuple[Any, Contents]] = None
         self._takes_offers = True
 

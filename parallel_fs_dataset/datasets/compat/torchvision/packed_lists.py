@@ -19,7 +19,7 @@ from typing import (
 from ....index import FileIndex
 
 
-class Spelling(NamedTuple):
+class ClassPaths(NamedTuple):
     """How a class's paths are written: from the root and the class's name as they were typed."""
 
     lead: str
@@ -32,7 +32,7 @@ class Spelling(NamedTuple):
         return os.fsencode(path) if self.as_bytes else path
 
 
-class Runs:
+class RunLengthList:
     """Values that each repeat for a number of positions."""
 
     def __init__(self, values: Sequence[Any], counts: Sequence[int]) -> None:
@@ -53,7 +53,7 @@ class Runs:
 class Pairs:
     """The ``(path, target)`` of each file of an index."""
 
-    def __init__(self, index: FileIndex, spellings: Runs, targets: Runs) -> None:
+    def __init__(self, index: FileIndex, spellings: RunLengthList, targets: RunLengthList) -> None:
         self.index = index
         self.targets = targets
         self._spellings = spellings
@@ -66,7 +66,7 @@ class Pairs:
         return path, self.targets[position]
 
     def __iter__(self) -> Iterator[Tuple[Any, Any]]:
-        return zip(map(Spelling.path, self._spellings, self.index._each_relpath()), self.targets)
+        return zip(map(ClassPaths.path, self._spellings, self.index._each_relpath()), self.targets)
 
 
 class PackedList(MutableSequence[Any]):
@@ -75,8 +75,8 @@ class PackedList(MutableSequence[Any]):
     Whatever makes a new list of a list, such as slicing or ``+``, makes a real one here too.
     """
 
-    def __init__(self, items: Union[Runs, Pairs]) -> None:
-        self._items: Union[Runs, Pairs, List[Any]] = items
+    def __init__(self, items: Union[RunLengthList, Pairs]) -> None:
+        self._items: Union[RunLengthList, Pairs, List[Any]] = items
 
     def _unpacked(self) -> List[Any]:
         if not isinstance(self._items, list):

@@ -19,7 +19,7 @@ from ....pool import ListingStalledError, WorkerDiedError
 from ....pool.mailbox import Mailbox
 from ....pool.results import attempt, unwrap
 from .base import Communicator
-from .rendezvous import IncompleteError, RollCall, UnableError
+from .rendezvous import IncompleteError, Rendezvous, UnableError
 
 # A gloo timeout ends every connection of the group, so deadlines are kept by the callers.
 _NO_LIMIT = datetime.timedelta(days=20)
@@ -68,7 +68,7 @@ def from_all_ranks(value: T) -> List[T]:
     return values
 
 
-def connect(choice: Any, patience: float, root: str) -> Optional[Communicator]:
+def connect(choice: Any, timeout: float, root: str) -> Optional[Communicator]:
     """Connect the ranks of a group, or of the job if ``choice`` is True. None if there is one.
 
     ``root`` is for messages.
@@ -90,16 +90,16 @@ def connect(choice: Any, patience: float, root: str) -> Optional[Communicator]:
     store = dist.PrefixStore(f"parallel_fs_dataset/{name}", registry._get_default_store())
     rank = members[dist.get_rank()]
     with _using_the_store:
-        return _meet(dist, store, rank, job_ranks, patience, root)
+        return _meet(dist, store, rank, job_ranks, timeout, root)
 
 
 def _meet(
-    dist: Any, store: Any, rank: int, job_ranks: Sequence[int], patience: float, root: str
+    dist: Any, store: Any, rank: int, job_ranks: Sequence[int], timeout: float, root: str
 ) -> Communicator:
-    roll_call = RollCall(store, rank, job_ranks)
+    rendezvous = Rendezvous(store, rank, job_ranks)
     try:
         number = _within(
-            patience, lambda: roll_call.attend(patience, _obstacle(dist)), roll_call.abandon
+            timeout, lambda: rendezvous.attend(timeout, _obstacle(dist)), rendezvous.abandon
         )
     except (IncompleteError, UnableError) as error:
         time.sleep(_STORE_LINGER_SECONDS)  # this process may hold the store, and be about to exit
@@ -112,10 +112,10 @@ def _meet(
         )
         raise WorkerDiedError(errno.ECONNRESET, cause, root) from error
     own_store = dist.PrefixStore(f"{number}/gloo", store)
-    limit = datetime.timedelta(seconds=min(patience, _NO_LIMIT.total_seconds()))
+    limit = datetime.timedelta(seconds=min(timeout, _NO_LIMIT.total_seconds()))
     try:
         gloo = _within(
-            patience, lambda: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit)
+            timeout, lambda: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit)
         )
     except (RuntimeError, TimeoutError) as error:
         cause = (
@@ -137,7 +137,7 @@ def _obstacle(dist: Any) -> str:
 
 
 def _within(
-    patience: float, action: Callable[[], Any], abandon: Callable[[], None] = lambda: None
+    timeout: float, action: Callable[[], Any], abandon: Callable[[], None] = lambda: None
 ) -> Any:
     """Call torch in a thread: a frozen store blocks past every timeout, and is deaf to Ctrl-C."""
     outcome = Mailbox()
@@ -145,7 +145,7 @@ def _within(
     thread.start()
     try:
         waited = 0.0
-        while waited < 1.5 * patience + _GRACE_SECONDS:
+        while waited < 1.5 * timeout + _GRACE_SECONDS:
             result = outcome.get(_TICK)
             if result is not None:
                 return unwrap(result)

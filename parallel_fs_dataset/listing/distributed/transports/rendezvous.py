@@ -28,7 +28,7 @@ class UnableError(Exception):
     """All came, and this is what keeps one of them from going on."""
 
 
-class RollCall:
+class Rendezvous:
     """``store`` has the methods of a torch.distributed store, and serves these ranks alone."""
 
     def __init__(self, store: Any, rank: int, job_ranks: Sequence[int]) -> None:
@@ -39,13 +39,13 @@ class RollCall:
         self._number = 0
         self._state = ""
 
-    def attend(self, patience: float, obstacle: str) -> int:
+    def attend(self, timeout: float, obstacle: str) -> int:
         """Wait for all ranks. Return a number that they share, and no other listing has.
 
         If any rank has an ``obstacle``, all raise it. A rank attends one roll call at a time.
         """
         self._find_open()
-        self._await_closing(patience, obstacle)
+        self._await_closing(timeout, obstacle)
         if self._state.startswith(_UNABLE):
             raise UnableError(self._state[len(_UNABLE) :])
         if self._state != _COMPLETE:
@@ -64,7 +64,7 @@ class RollCall:
             if self._state.startswith(_OPEN):
                 return
 
-    def _await_closing(self, patience: float, obstacle: str) -> None:
+    def _await_closing(self, timeout: float, obstacle: str) -> None:
         fresh = f"{_OPEN} {os.urandom(8).hex()}"
         if self._rank == 0:
             # Only where to start looking for an open one, so it may lag.
@@ -83,18 +83,18 @@ class RollCall:
             elif self._abandoned:
                 me = name_ranks([self._job_ranks[self._rank]])
                 self._propose(f"{me} was interrupted before all ranks had come")
-            elif waited >= patience:
-                self._give_up(patience)
+            elif waited >= timeout:
+                self._give_up(timeout)
             else:
                 time.sleep(pause)
                 waited, pause = waited + pause, min(pause * 1.2, _LONGEST_PAUSE)
                 self._state = self._store.get(str(self._number)).decode()
 
-    def _give_up(self, patience: float) -> None:
+    def _give_up(self, timeout: float) -> None:
         absent = [name for rank, name in enumerate(self._job_ranks) if not self._count(rank)]
         self._propose(
             f"{name_ranks(absent or self._job_ranks[:1])} did not join the listing in"
-            f" {patience:g} s; with distributed=, every rank must make the same call:"
+            f" {timeout:g} s; with distributed=, every rank must make the same call:"
             " if one is only late, raise stall_timeout"
         )
 

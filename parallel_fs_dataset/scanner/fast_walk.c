@@ -1,7 +1,7 @@
 /* Walk directories depth first and in order, until time is up or one is not plain.
  *
  * A plain directory reads without error, and holds only entries whose type is given as file or
- * directory. Every other case has one implementation, in Python: the sweep stops at such a
+ * directory. Every other case has one implementation, in Python: the fast walk stops at such a
  * directory and hands over its entries, so that they are not read twice.
  */
 #include "scanner.h"
@@ -19,7 +19,7 @@ struct walk {
     const struct rules *rules;
     int64_t huge;
     struct heartbeat *heartbeat;
-    struct swept *swept;
+    struct walk_result *found;
     struct refresh *refresh;
     struct record record; /* of the directory at hand */
     struct buffer stack; /* paths, the next one last, each before its NUL */
@@ -68,12 +68,12 @@ static int read_whole(struct walk *walk, struct span path) {
 }
 
 static void hand_over_entries(struct walk *walk) {
-    walk->swept->has_entries = true;
+    walk->found->has_entries = true;
     EACH_ENTRY(entry, walk->raw) {
         char kind = kind_of_entry(entry);
         if (!kind) continue;
-        append(&walk->swept->out[ENTRY_NAMES], entry->name, strlen(entry->name) + 1);
-        append_byte(&walk->swept->out[ENTRY_KINDS], kind);
+        append(&walk->found->out[ENTRY_NAMES], entry->name, strlen(entry->name) + 1);
+        append_byte(&walk->found->out[ENTRY_KINDS], kind);
     }
 }
 
@@ -85,7 +85,7 @@ static bool is_deepest(struct span path, long long max_depth) {
 
 /* Deal the entries into files and directories, and count the rest. False if one is neither. */
 static bool deal(struct walk *walk, struct span path) {
-    struct swept *swept = walk->swept;
+    struct walk_result *found = walk->found;
     long long hidden = 0, rejected = 0, pruned = 0;
     bool deepest = is_deepest(path, walk->rules->max_depth);
     struct span example = {0};
@@ -102,15 +102,15 @@ static bool deal(struct walk *walk, struct span path) {
         else if (kind == KIND_REJECTED) rejected++, example = name;
         else return false;
     }
-    swept->hidden += hidden, swept->rejected += rejected, swept->pruned += pruned;
+    found->hidden += hidden, found->rejected += rejected, found->pruned += pruned;
     walk->record.hidden = (uint32_t)hidden, walk->record.rejected = (uint32_t)rejected;
     walk->record.pruned = (uint32_t)pruned;
-    if (!swept->out[EXAMPLE].size) append(&swept->out[EXAMPLE], example.data, example.size);
+    if (!found->out[EXAMPLE].size) append(&found->out[EXAMPLE], example.data, example.size);
     return true;
 }
 
 static int emit_files(struct walk *walk, struct span path) {
-    struct buffer *out = walk->swept->out;
+    struct buffer *out = walk->found->out;
     const struct span *names = (const struct span *)walk->files.data;
     size_t count = walk->files.size / sizeof *names, before = out[NAMES].size;
     struct ranked *order = sort_spans(&walk->files, &walk->scratch);
@@ -136,18 +136,18 @@ static int push_directories(struct walk *walk, struct span path) {
 }
 
 static int visit(struct walk *walk, struct span path) {
-    struct swept *swept = walk->swept;
+    struct walk_result *found = walk->found;
     const struct record *record = &walk->record;
     int outcome = read_whole(walk, path);
     if (outcome == NOT_PLAIN) return NOT_PLAIN;
     if (outcome == UNCHANGED) {
-        swept->hidden += record->hidden, swept->rejected += record->rejected;
-        swept->pruned += record->pruned, swept->links += record->links;
-        reuse(walk->refresh, path, &walk->directories, swept);
+        found->hidden += record->hidden, found->rejected += record->rejected;
+        found->pruned += record->pruned, found->links += record->links;
+        reuse(walk->refresh, path, &walk->directories, found);
         return push_directories(walk, path);
     }
     bool plain = deal(walk, path);
-    if (walk->refresh) append(&swept->out[RECORDS], record, sizeof *record);
+    if (walk->refresh) append(&found->out[RECORDS], record, sizeof *record);
     if (!plain) {
         hand_over_entries(walk);
         return NOT_PLAIN;
@@ -163,15 +163,15 @@ static struct span pop_path(struct buffer *stack) {
     return (struct span){start, (size_t)(end - start)};
 }
 
-int sweep(const char *root, struct span pending, const struct rules *rules, double seconds,
-          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct swept *swept) {
+int fast_walk(const char *root, struct span pending, const struct rules *rules, double seconds,
+          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct walk_result *found) {
     double deadline = now() + seconds;
     heartbeat->label_size = 0;
     heartbeat->beats++;
     struct walk walk = {.root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), .root_size = strlen(root),
-                        .rules = rules, .huge = huge, .heartbeat = heartbeat, .swept = swept,
+                        .rules = rules, .huge = huge, .heartbeat = heartbeat, .found = found,
                         .refresh = refresh};
-    struct buffer *left = &swept->out[PENDING], current = {0};
+    struct buffer *left = &found->out[PENDING], current = {0};
     int error = 0;
     while (!error && (walk.stack.size || pending.size)) {
         /* A copy, because its subdirectories overwrite it on the stack. */
@@ -181,8 +181,8 @@ int sweep(const char *root, struct span pending, const struct rules *rules, doub
         error = current.failed ? ENOMEM : visit(&walk, (struct span){current.data, next.size});
         if (walk.stack.size > MOST_BYTES_CARRIED || now() >= deadline) break;
     }
-    swept->stuck = error == NOT_PLAIN;
-    if (swept->stuck) append(left, current.data, current.size);
+    found->stuck = error == NOT_PLAIN;
+    if (found->stuck) append(left, current.data, current.size);
     while (error <= 0 && walk.stack.size) {
         struct span path = pop_path(&walk.stack);
         append(left, path.data, path.size + 1);
@@ -191,5 +191,5 @@ int sweep(const char *root, struct span pending, const struct rules *rules, doub
     if (walk.root >= 0) close(walk.root);
     struct buffer *owned[] = {&current, &walk.stack, &walk.raw, &walk.files, &walk.directories, &walk.scratch};
     for (size_t at = 0; at < sizeof owned / sizeof *owned; at++) free(owned[at]->data);
-    return swept->stuck ? 0 : error;
+    return found->stuck ? 0 : error;
 }
