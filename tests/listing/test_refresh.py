@@ -63,7 +63,7 @@ def refresh(tmp_path):
     return listed
 
 
-@pytest.mark.parametrize("backend", [PosixStorage, WithoutFastWalk, InParts])
+@pytest.mark.parametrize("storage", [PosixStorage, WithoutFastWalk, InParts])
 @pytest.mark.parametrize(
     "options", [{}, {"stat": True}, {"extensions": "jpg", "max_depth": 2}], ids=str
 )
@@ -118,7 +118,7 @@ def test_change_under_a_restored_mtime_is_seen(tree, refresh):
     assert root + "/dog/5.jpg" in refresh(root)
 
 
-@pytest.mark.parametrize("backend", [PosixStorage, InParts])
+@pytest.mark.parametrize("storage", [PosixStorage, InParts])
 def test_link_whose_target_goes_is_an_error_as_in_a_new_listing(tree, refresh, storage):
     elsewhere = tree(["file"])
     root = tree({"a/1": b"", "a/link": Link(elsewhere + "/file")})
@@ -169,7 +169,7 @@ def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh):
     assert root + "/dog/5.jpg" in refresh(Coarse(root))
 
 
-@pytest.mark.parametrize("backend", [PosixStorage, WithoutFastWalk])
+@pytest.mark.parametrize("storage", [PosixStorage, WithoutFastWalk])
 @pytest.mark.parametrize(
     "kind, age, reads",
     [

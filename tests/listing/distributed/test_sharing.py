@@ -77,7 +77,7 @@ class OneLocalFolder(OnePrefix):
     parts_travel = False
 
 
-@pytest.mark.parametrize("backend, readers", [(OnePrefix(), 4), (OneLocalFolder(), 1)])
+@pytest.mark.parametrize("storage, readers", [(OnePrefix(), 4), (OneLocalFolder(), 1)])
 def test_parts_of_one_directory_spread_where_they_mean_the_same(job, storage, readers):
     index, *_ = job.call(together, storage, concurrency=1)
 
