@@ -15,7 +15,7 @@ import sys
 def serve():
     """Return only in a forked child, with its request."""
     for name in ("list", "index", "info", "diff", "generate", "bench"):
-        importlib.import_module(f"parallel_fs_dataset.cli.{name}")
+        importlib.import_module(f"parallel_fs_dataset.cli.commands.{name}")
     for name in ("multiprocessing.synchronize", "multiprocessing.popen_fork", "difflib", "hashlib"):
         importlib.import_module(name)
     getattr(gc, "freeze", gc.collect)()
