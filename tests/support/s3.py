@@ -82,8 +82,16 @@ def slow_server():
         yield SlowBucket(endpoint)
 
 
+def has_real_server():
+    """scripts/test asks this too, and installs moto if there is none."""
+    moto = ["moto", "flask", "flask_cors"]
+    return bool(shutil.which("minio")) or all(map(importlib.util.find_spec, moto))
+
+
 def _real_server(folder, port):
     """Return the command, its environment, and a path that answers once it is ready."""
+    if not has_real_server():
+        pytest.skip("needs an S3 server: minio on PATH, or moto with flask and flask-cors")
     if shutil.which("minio"):
         settings = {
             "HOME": str(folder),
@@ -95,8 +103,6 @@ def _real_server(folder, port):
         }
         command = ["minio", "server", "--quiet", "--address", f"127.0.0.1:{port}", folder / "data"]
         return command, settings, "/minio/health/cluster"
-    if not all(map(importlib.util.find_spec, ["moto", "flask", "flask_cors"])):
-        pytest.skip("needs an S3 server: minio on PATH, or moto with flask and flask-cors")
     return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], {}, "/"
 
 
