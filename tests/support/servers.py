@@ -1,5 +1,6 @@
 """Run a server on loopback for the length of a ``with`` block."""
 
+import atexit
 import contextlib
 import socket
 import subprocess
@@ -9,12 +10,21 @@ from .programs import environment
 
 # Whatever proxy the environment names, loopback is reached directly.
 fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+_reservations = contextlib.ExitStack()
+atexit.register(_reservations.close)
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Reserve a port until this process ends, for a server that cannot choose its own.
+
+    While a socket is bound to the port, Linux gives it to nobody who asks for any free port.
+    That socket never listens, so a server that names the port and sets SO_REUSEADDR can still
+    bind it. MinIO, moto and torch's store all do.
+    """
+    holder = _reservations.enter_context(socket.socket())
+    holder.bind(("127.0.0.1", 0))
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    return holder.getsockname()[1]
 
 
 @contextlib.contextmanager
