@@ -27,7 +27,8 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may find a real account, or ask the network for one.
-for name in [name for name in os.environ if name.startswith("AWS_")]:
+CLOUD_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "GCSFS_", "STORAGE_EMULATOR_")
+for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
     del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="dummy-key",
@@ -35,6 +36,8 @@ os.environ.update(
     AWS_CONFIG_FILE=os.devnull,
     AWS_SHARED_CREDENTIALS_FILE=os.devnull,
     AWS_EC2_METADATA_DISABLED="true",
+    NO_GCE_CHECK="true",
+    GCSFS_NO_TELEMETRY="1",
 )
 
 
