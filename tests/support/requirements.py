@@ -3,6 +3,9 @@
 A module asks with ``pytest.importorskip("torch")``, one test with ``@pytest.mark.needs("torch")``.
 On a laptop either is skipped, saying why. CI names what an environment lacks on purpose with
 ``--without``, which leaves those tests out, and makes every other skip fail with ``--no-skips``.
+
+CI runs a test that is marked ``once`` on one Python only. Mark those that start a heavy server or
+framework, and slow ones whose result cannot depend on the Python.
 """
 
 import importlib.util
@@ -19,6 +22,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(*modules): the test needs these to be installed")
+    config.addinivalue_line("markers", "once: the test is costly, so CI runs it on one Python")
 
 
 def left_out(config):
