@@ -10,8 +10,9 @@ import textwrap
 
 import pytest
 
+from tests.support.clock import PFSD_ON_IDLE_CLOCK
 from tests.support.leaks import descendants, is_running, read_or_empty, wait_until
-from tests.support.programs import PFSD, environment, run, script
+from tests.support.programs import environment, run, script
 
 PREAMBLE = """
 import multiprocessing, os, signal, sys, threading
@@ -94,10 +95,12 @@ def test_two_threads_list_at_once_and_a_death_spares_the_other(program, tree):
     from concurrent.futures import ThreadPoolExecutor
     with ThreadPoolExecutor(2) as threads:
         healthy, dying = threads.submit(count), threads.submit(count, {tree(["@killed/1"])!r})
-    print(healthy.result(), type(dying.exception()).__name__)
+        death = dying.exception()
+        os.remove(sys.argv[1] + "/.wait")
+    print(healthy.result(), type(death).__name__)
     """
 
-    done = run(program(body, tree(["@slow/1", "a/1"])))
+    done = run(program(body, tree(["@slow/1", "a/1", ".wait"])))
 
     assert (done.stdout, done.stderr) == (b"2 WorkerDiedError\n", b"")
 
@@ -124,7 +127,7 @@ def test_program_exits_while_a_daemon_thread_is_listing(program, tree):
     print(leaks.wait_until(lambda: leaks.read_or_empty(sys.argv[1] + "/.busy")))
     """
 
-    done = run(program(body, tree(["@slow/1", ".wait"])), timeout=30)
+    done = run(program(body, tree(["@slow/1", ".wait"])))
 
     assert done.returncode == 0
     assert not is_running(int(done.stdout))
@@ -229,11 +232,24 @@ def test_killed_parent_leaves_no_orphan(program, tree, fault):
 
 def test_suspended_job_is_no_stall(program, tree):
     root = tree(["@slow/1", ".wait"])
+    body = """
+    import itertools, types
+    from tests.support.clock import watchdog_clock
+    hours = itertools.count(0, 3600)
+    def an_hour_later():
+        with open(sys.argv[1] + "/.readings", "a") as readings:
+            readings.write(".")
+        return next(hours)
+    with watchdog_clock(types.SimpleNamespace(monotonic=an_hour_later)):
+        print(count())
+    """
 
-    with busy_job(program("print(count(stall_timeout=1.2))", root), root) as job:
+    with busy_job(program(body, root), root) as job:
         os.killpg(job.pid, signal.SIGSTOP)
-        with pytest.raises(subprocess.TimeoutExpired):
-            job.wait(1.5)
+        # The worst order to wake in: the parent checks several times before any walker runs.
+        before = len(read_or_empty(root + "/.readings"))
+        os.kill(job.pid, signal.SIGCONT)
+        wait_until(lambda: len(read_or_empty(root + "/.readings")) > before + 8)
         os.killpg(job.pid, signal.SIGCONT)
 
         assert finish(job, root)[0] == b"1\n"
@@ -241,8 +257,13 @@ def test_suspended_job_is_no_stall(program, tree):
 
 def test_unkillable_walker_is_abandoned_and_the_pipeline_ends(program, tree, slow_mount):
     root = slow_mount(tree(["a/1", "b@hang/1"])).path
+    body = """
+    from tests.support.clock import idle_clock
+    with idle_clock(os.getppid()):
+        count(stall_timeout=0.5)
+    """
 
-    done = run(program("count(stall_timeout=0.5)", root), timeout=40)
+    done = run(program(body, root))
 
     assert done.returncode == 1
     assert re.search(rb"walker \d+ is stuck in the kernel and cannot be killed", done.stderr)
@@ -252,7 +273,7 @@ def test_unkillable_walker_is_abandoned_and_the_pipeline_ends(program, tree, slo
 def test_command_ends_its_pipeline_though_a_walker_cannot_be_killed(tree, slow_mount):
     root = slow_mount(tree(["b@hang/1"])).path
 
-    done = run([*PFSD, "list", root, "--stall-timeout", "0.5"], timeout=40)
+    done = run([*PFSD_ON_IDLE_CLOCK, "list", root, "--stall-timeout", "0.5"])
 
     assert (done.returncode, done.stdout) == (1, b"")
     assert b"/b@hang: no answer from storage" in done.stderr
@@ -300,12 +321,10 @@ def test_without_semaphores_it_lists_on_threads_and_warns(program, tree, mount_o
 def test_notebook_lists_and_shows_the_bar(tree, tmp_path):
     from jupyter_client.manager import KernelManager
 
-    root = tree(["@slow/1", "a/1"])
+    root = tree(["@slow/1", "a/1", ".wait"])
     cell = f"""
-import threading, os, parallel_fs_dataset as pfs
+import parallel_fs_dataset as pfs
 from tests.support.faults import Faulty
-open({root!r} + "/.wait", "w").close()
-threading.Timer(1.5, os.remove, [{root!r} + "/.wait"]).start()
 print(len(pfs.list_files(Faulty({root!r}))))
 """
     streams = {"stdout": "", "stderr": ""}
@@ -313,6 +332,8 @@ print(len(pfs.list_files(Faulty({root!r}))))
     def collect(message):
         if message["msg_type"] == "stream":
             streams[message["content"]["name"]] += message["content"]["text"]
+        if "pending" in streams["stderr"] and os.path.exists(root + "/.wait"):
+            os.remove(root + "/.wait")
 
     kernel = KernelManager(transport="ipc", ip=str(tmp_path / "k"))
     kernel.kernel_spec.argv[0] = sys.executable
@@ -334,7 +355,9 @@ def test_forked_walker_stopped_before_it_has_started_is_a_stall(tmp_path, tree):
     source = """
     import multiprocessing.util, os, signal, sys, parallel_fs_dataset as pfs
     multiprocessing.util.register_after_fork(pfs, lambda _: os.kill(os.getpid(), signal.SIGSTOP))
-    pfs.list_files(sys.argv[1], stall_timeout=0.5)
+    from tests.support.clock import idle_clock
+    with idle_clock(speed=4):
+        pfs.list_files(sys.argv[1], stall_timeout=0.5)
     """
 
     done = run([*script(tmp_path, source), tree(["a/1"])], timeout=60)

@@ -14,6 +14,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from tests.support import faults
+from tests.support.clock import idle_clock
 from tests.support.leaks import nothing_left, read_or_empty
 
 GENEROUS_SECONDS = 20  # far below the default stall_timeout, which none of these may wait for
@@ -36,11 +37,15 @@ def exit_text(text, start_method):
 def signal_the_idle(root, number):
     """Return a progress function that signals each walker but the one in ``@slow``."""
 
+    idle = []
+
     def progress(stats):
         busy = read_or_empty(root.path(b".busy"))
-        for walker in multiprocessing.active_children():
-            if busy and walker.pid != int(busy) and stats.directories_pending == 1:
-                os.kill(walker.pid, number)
+        # Only once: after a death, active_children() could take the exit status for itself.
+        if busy and stats.directories_pending == 1 and not idle:
+            idle.extend({walker.pid for walker in multiprocessing.active_children()} - {int(busy)})
+            for pid in idle:
+                os.kill(pid, number)
 
     return progress
 
@@ -134,7 +139,7 @@ def test_stall_is_diagnosed_in_order_of_safety(faulty, fault, findings, start_me
     root = faulty(fault)
     options = {"walkers": 1, "concurrency": 1, "stall_timeout": 0.5, "on_list_error": "skip"}
 
-    with raises_cleanly(pfs.ListingStalledError) as caught:
+    with idle_clock(), raises_cleanly(pfs.ListingStalledError) as caught:
         pfs.list_files(root, start_method=start_method, **options)
 
     assert caught.value.filename == f"{root.root}/@{fault}"
@@ -146,22 +151,23 @@ def test_stall_is_diagnosed_in_order_of_safety(faulty, fault, findings, start_me
 def test_walker_stopped_halfway_through_a_result_is_a_stall(faulty, start_method):
     root = faulty("stopped_in_result")
 
-    with raises_cleanly(pfs.ListingStalledError, "state T"):
-        pfs.list_files(root, walkers=1, concurrency=1, start_method=start_method, stall_timeout=1)
+    with idle_clock(), raises_cleanly(pfs.ListingStalledError, "state T"):
+        pfs.list_files(root, walkers=1, concurrency=1, start_method=start_method, stall_timeout=0.5)
 
 
 def test_walker_stopped_while_idle_is_a_stall(tree, start_method):
     root = faults.Faulty(tree(["@stopped_when_idle/1"]))
+    said = "no answer from the walkers(.|\n)*state T"
 
-    with raises_cleanly(pfs.ListingStalledError, "no answer from the walkers(.|\n)*state T"):
+    with idle_clock(), raises_cleanly(pfs.ListingStalledError, said):
         pfs.list_files(root, walkers=1, concurrency=1, start_method=start_method, stall_timeout=0.5)
 
 
 def test_one_stuck_directory_is_caught_while_others_advance(tree, start_method):
     root = faults.Faulty(tree(["@blocked/1", "@slow/1", ".wait"]))
 
-    with raises_cleanly(pfs.ListingStalledError) as caught:
-        pfs.list_files(root, walkers=2, start_method=start_method, stall_timeout=1)
+    with idle_clock(), raises_cleanly(pfs.ListingStalledError) as caught:
+        pfs.list_files(root, walkers=2, start_method=start_method, stall_timeout=0.5)
 
     assert caught.value.filename == root.root + "/@blocked"
 
@@ -169,27 +175,38 @@ def test_one_stuck_directory_is_caught_while_others_advance(tree, start_method):
 def test_stall_on_threads_raises_with_the_stack(tree, slow_mount):
     root = slow_mount(tree(["a@hang/1"])).path
 
-    with pytest.raises(pfs.ListingStalledError, match=r"Python stack:[\s\S]*walker.py") as caught:
+    with idle_clock(), pytest.raises(pfs.ListingStalledError) as caught:
         pfs.list_files(root, walkers=0, stall_timeout=0.3)
 
+    assert caught.match(r"Python stack:[\s\S]*walker.py")
     assert caught.value.filename == root + "/a@hang"
 
 
-def test_slow_progress_is_no_stall(faulty, start_method):
-    root = faulty("slow")
+def test_slow_progress_is_no_stall(tree, start_method):
+    root = faults.Faulty(tree(["a/1", "b/1", "c/1", "@slow/1", ".wait"]))
+    busy_at = []
 
-    with nothing_left():
-        index = pfs.list_files(root, walkers=2, start_method=start_method, stall_timeout=0.7)
+    def release_after_the_timeout(_):
+        if os.path.exists(root.path(b".busy")):
+            busy_at.append(clock.monotonic())
+            if busy_at[-1] - busy_at[0] > 0.7:
+                with contextlib.suppress(FileNotFoundError):
+                    os.remove(root.path(b".wait"))
+
+    options = {"start_method": start_method, "progress": release_after_the_timeout}
+    with idle_clock() as clock, nothing_left():
+        index = pfs.list_files(root, walkers=2, stall_timeout=0.5, **options)
 
     assert len(index) == 4
 
 
 def test_slow_progress_function_is_no_stall(tree):
-    pauses = [1.2]
+    root, pauses = tree(["a/b/1"]), [1]
 
-    index = pfs.list_files(
-        tree(["a/b/1"]), stall_timeout=0.5, progress=lambda _: pauses and time.sleep(pauses.pop())
-    )
+    with idle_clock() as clock:
+        index = pfs.list_files(
+            root, stall_timeout=0.5, progress=lambda _: pauses and clock.sleep(pauses.pop())
+        )
 
     assert index.relpaths() == ["a/b/1"]
 

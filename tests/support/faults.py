@@ -194,15 +194,15 @@ def will_not_exit(*_):
 
 @fault
 def slow(storage, directory, part, request):
-    """Advances for a second, or for as long as the root holds a file named ``.wait``."""
+    """Advances for as long as the root holds a file named ``.wait``; without one, for a second."""
+    steps_left = 0 if os.path.exists(storage.path(b".wait")) else 50
     with open(storage.path(b".starting"), "w") as file:
         file.write(str(os.getpid()))
     os.rename(storage.path(b".starting"), storage.path(b".busy"))
-    steps = 0
-    while steps < 50 or os.path.exists(storage.path(b".wait")):
+    while steps_left > 0 or os.path.exists(storage.path(b".wait")):
         time.sleep(0.02)
         request.heartbeat.beat()
-        steps += 1
+        steps_left -= 1
 
 
 @fault
