@@ -13,6 +13,7 @@ import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.datasets import reading, samples
 from tests.support.leaks import wait_until
+from tests.support.overlap import Overlap
 
 from .streams import flat, loader_of
 
@@ -23,28 +24,26 @@ CONTENTS = [name.encode() for name in NAMES]
 class Watched(PosixStorage):
     """Local storage with a latency, which notes what is read and how much at once."""
 
-    def __init__(self, root, latency):
+    def __init__(self, root, latency, at_once):
         super().__init__(root)
         self.latency = latency
-        self.busy, self.at_once, self.sizes, self.batches = set(), [], [], []
+        self.overlap, self.sizes, self.batches = Overlap(at_once), [], []
 
     def read(self, paths):
         self.batches.append(len(paths))
         return super().read(paths)
 
     def read_within(self, path, limit):
-        self.busy.add(path)
-        self.at_once.append(len(self.busy))
-        time.sleep(self.latency)
-        self.busy.discard(path)
+        with self.overlap.call():
+            time.sleep(self.latency)
         contents = super().read_within(path, limit)
         self.sizes += [] if contents is None else [len(contents)]
         return contents
 
 
-def watched(root, latency=0.002, **options):
+def watched(root, latency=0.002, at_once=1, **options):
     index = pfs.list_files(root, walkers=0, **options)
-    index._storage = Watched(root, latency)
+    index._storage = Watched(root, latency, at_once)
     return index, index._storage
 
 
@@ -59,13 +58,13 @@ def reading_threads():
 
 
 def test_slow_storage_is_read_concurrently_in_order_and_once(kind, tree):
-    index, storage = watched(tree(NAMES), latency=0.02)
+    index, storage = watched(tree(NAMES), at_once=4)
     before = reading_threads()
 
     with kind(index) as dataset:
         assert drain(dataset) == CONTENTS
 
-    assert max(storage.at_once) >= 4
+    assert storage.overlap.most >= 4
     assert len(storage.sizes) == 100
     wait_until(lambda: reading_threads() <= before)
 
@@ -75,12 +74,12 @@ def test_subclass_with_its_own_getitem_is_read_concurrently_too(tree):
         def __getitem__(self, key):
             return int(super().__getitem__(key))
 
-    index, storage = watched(tree(NAMES), latency=0.02)
+    index, storage = watched(tree(NAMES), at_once=4)
 
     with Numbers(index) as dataset:
         assert drain(dataset) == list(range(100))
 
-    assert (max(storage.at_once) >= 4, len(storage.sizes)) == (True, 100)
+    assert (storage.overlap.most >= 4, len(storage.sizes)) == (True, 100)
 
 
 def test_fast_storage_gets_no_thread_and_no_read_ahead(tree, monkeypatch):
@@ -107,7 +106,7 @@ def test_storage_that_threads_cannot_help_gets_none(kind, tree):
     storage.threads_help = False
 
     assert drain(kind(index)) == CONTENTS[:20]
-    assert max(storage.at_once) == 1
+    assert storage.overlap.most == 1
 
 
 @pytest.mark.parametrize("stat", [False, True])
@@ -118,9 +117,11 @@ def test_read_ahead_is_capped_in_bytes(tree, monkeypatch, small, stat):
     index, storage = watched(tree(files), stat=stat)
     given, ahead = 0, []
 
-    for contents in pfs.IterableDataset(index):
-        time.sleep(0.001)  # lets the threads get as far ahead as they may
+    for position, contents in enumerate(pfs.IterableDataset(index)):
         given += len(contents)
+        if position == 5:  # the threads have started, and the small files are not all given
+            wait_until(lambda given=given: sum(storage.sizes) > given)
+        wait_until(lambda: not storage.overlap.under_way)  # as far ahead as they may get
         ahead.append(sum(storage.sizes) - given)
 
     assert given == sum(map(len, files.values()))

@@ -14,6 +14,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from tests.support.clock import await_file_clock
 from tests.support.saved import assert_same, resealed
 from tests.support.trees import Link, write_tree
 
@@ -34,6 +35,7 @@ def cache(tmp_path):
 
 
 def listed(root, cache, **options):
+    await_file_clock()
     return pfs.list_files(root, cache=cache, **{"walkers": 0, **options})
 
 
@@ -283,8 +285,9 @@ def test_eight_processes_that_start_at_once_all_get_the_right_index(root, tmp_pa
     cache, barrier = tmp_path / "new/folder/cache", FORK.Barrier(8)
 
     def list_thrice():
+        await_file_clock()
         barrier.wait()
-        return [listed(root, cache, walkers=walkers).relpaths() for walkers in (1, 0, 0)]
+        return [pfs.list_files(root, cache=cache, walkers=count).relpaths() for count in (1, 0, 0)]
 
     children = [in_a_child(list_thrice) for _ in range(8)]
     results = [result() for _, result in children]
@@ -302,8 +305,8 @@ def test_sigkill_at_any_moment_of_a_refresh_leaves_a_whole_cache(root, cache):
 
     def refresh_for_ever():
         while True:
-            listed(root, cache, hidden=True)
-            listed(root, cache)
+            for hidden in (True, False):
+                pfs.list_files(root, cache=cache, walkers=0, hidden=hidden)
 
     for _ in range(10):
         child, _ = in_a_child(refresh_for_ever)

@@ -1,13 +1,15 @@
 import os
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.listing import progress
+from parallel_fs_dataset.listing import progress, scheduler
 
 
 def test_progress_keeps_moving_through_empty_directories(tmp_path, monkeypatch):
-    for number in range(60_000):
+    for number in range(6000):
         os.makedirs(f"{tmp_path}/{number // 250}/{number}")
-    monkeypatch.setattr(progress, "_EVERY_SECONDS", 0)  # so that a fast machine shows as much
+    # With these, a small tree on a fast machine shows as much as a large one would.
+    monkeypatch.setattr(progress, "_EVERY_SECONDS", 0)
+    monkeypatch.setattr(scheduler, "_SLICE_SECONDS", 0.001)
     seen = []
 
     pfs.list_files(tmp_path, progress=seen.append)
@@ -16,7 +18,7 @@ def test_progress_keeps_moving_through_empty_directories(tmp_path, monkeypatch):
     assert done == sorted(done)
     assert len(set(done)) > 3
     assert any(stats.directories_pending for stats in seen)
-    assert (seen[-1].files, seen[-1].directories, seen[-1].directories_pending) == (0, 60_241, 0)
+    assert (seen[-1].files, seen[-1].directories, seen[-1].directories_pending) == (0, 6025, 0)
 
 
 def test_bar_shows_files_and_directories_done_and_pending(tree, capsys):

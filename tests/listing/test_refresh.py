@@ -15,6 +15,7 @@ from parallel_fs_dataset.backends.posix import ext4_split, stamps
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
 from parallel_fs_dataset.system.mounts import Mount
+from tests.support.clock import await_file_clock
 from tests.support.saved import assert_same
 from tests.support.trees import Link, write_tree
 
@@ -55,6 +56,7 @@ def refresh(tmp_path):
 
     def listed(root, **options):
         options = {"walkers": 0, **options}
+        await_file_clock()
         index = pfs.list_files(root, cache=tmp_path / "cache", **options)
         assert_same(index, pfs.list_files(root, **{**options, "walkers": 0}))
         assert_same(pfs.FileIndex.load(tmp_path / "cache", index._storage), index)
@@ -155,7 +157,20 @@ def test_change_while_a_directory_is_read_is_seen_next_time(tree, refresh, tmp_p
     assert root + "/dog/late" in refresh(root)
 
 
-def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh):
+def test_listing_waits_out_the_tick_of_a_fresh_change(tree, tmp_path, monkeypatch):
+    root = tree(["file"])
+    seconds = [os.stat(root).st_ctime]
+    monkeypatch.setattr(time, "clock_gettime", lambda _: sum(seconds))
+    monkeypatch.setattr(time, "sleep", seconds.append)
+
+    _, again = (pfs.list_files(root, cache=tmp_path / "cache", walkers=0) for _ in range(2))
+
+    assert again.stats.directories_read == 0
+    assert 0.01 < sum(seconds[1:]) < 0.05
+
+
+def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh, monkeypatch):
+    monkeypatch.setattr(time, "clock_gettime", lambda _: 1_700_000_000.5)
     tick = stamps.now()
 
     class Coarse(WithoutFastWalk):

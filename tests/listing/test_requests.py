@@ -1,6 +1,5 @@
 """No request that isn't needed, counted by the file server."""
 
-import threading
 import time
 
 import pytest
@@ -8,6 +7,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.listing import worker_counts
+from tests.support.overlap import Overlap
 
 PATHS = [f"{folder}/{number}.jpg" for folder in "abcd" for number in range(50)]
 
@@ -73,15 +73,13 @@ def test_known_directory_is_walked_whatever_its_name(tree):
 class Distant(PosixStorage):
     """Waits in each call, and records the most calls at once. For ``walkers=0``."""
 
-    def __init__(self, root):
+    def __init__(self, root, at_once):
         super().__init__(root)
-        self.callers, self.most_at_once = set(), 0
+        self.overlap = Overlap(at_once)
 
     def wait(self, seconds):
-        self.callers.add(threading.get_ident())
-        self.most_at_once = max(self.most_at_once, len(self.callers))
-        time.sleep(seconds)
-        self.callers.remove(threading.get_ident())
+        with self.overlap.call():
+            time.sleep(seconds)
 
     def fast_walk(self, pending, seconds, request):
         self.wait(0.03)
@@ -97,21 +95,21 @@ class Distant(PosixStorage):
 
 @pytest.mark.parametrize("concurrency", [1, 5])
 def test_slow_storage_gets_threads_up_to_the_cap(tree, concurrency):
-    root = Distant(tree([f"{number}/1" for number in range(20)]))
+    root = Distant(tree([f"{number}/1" for number in range(20)]), at_once=concurrency)
 
     index = pfs.list_files(root, walkers=0, concurrency=concurrency)
 
     assert len(index) == 20
-    assert min(concurrency, 3) <= root.most_at_once <= concurrency
+    assert root.overlap.most == concurrency
 
 
 def test_stats_in_one_large_directory_overlap(tree):
     names = [str(number) for number in range(600)]
-    root = Distant(tree(names))
+    root = Distant(tree(names), at_once=4)
 
     index = pfs.list_files(root, walkers=0, stat=True)
 
-    assert root.most_at_once > 3
+    assert root.overlap.most > 3
     assert list(zip(index.relpaths(), index.sizes)) == [(name, len(name)) for name in sorted(names)]
 
 

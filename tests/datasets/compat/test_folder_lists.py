@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import gc
 import operator
 import pickle
 import random
@@ -112,16 +113,21 @@ def test_bad_position_raises(dataset, key, kind):
         dataset[key]
 
 
-def test_reading_keeps_no_object_for_each_file(tree):
-    root = tree({f"{number % 3}/{number:04d}.jpg": b"" for number in range(3000)})
+def objects_kept_after_reading(tree, files):
+    root = tree({f"{number % 3}/{number:04d}.jpg": b"" for number in range(files)})
     pfs.ImageFolder(root, loader=str)  # for its imports
     tracemalloc.start()
     try:
         dataset = pfs.ImageFolder(root, loader=str)
         assert dataset.samples == dataset.imgs[:]
-        assert np.array(dataset.targets).sum() == sum(target for _, target in dataset) == 3000
-        kept = tracemalloc.take_snapshot().traces
+        assert np.array(dataset.targets).sum() == sum(target for _, target in dataset) == files
+        gc.collect()  # also drops the freed tuples that Python keeps for reuse
+        return len(tracemalloc.take_snapshot().traces)
     finally:
         tracemalloc.stop()
 
-    assert len(kept) < 3000  # Python keeps up to 2,000 freed pairs for reuse
+
+def test_reading_keeps_no_object_for_each_file(tree):
+    few, many = (objects_kept_after_reading(tree, files) for files in (300, 1800))
+
+    assert (many - few) / 1500 < 0.5
