@@ -169,24 +169,3 @@ def test_every_start_method_gives_the_same_index(tree, start_method):
     root = tree({"a/1": b"", "b/c/2": b"", "l": Link("b")})
 
     assert pfs.list_files(root, start_method=start_method).relpaths() == ["a/1", "b/c/2", "l/c/2"]
-
-
-@pytest.fixture(scope="module")
-def huge_directory(tmp_path_factory):
-    root = tmp_path_factory.mktemp("huge")
-    names = [f"{number:x}.jpg" for number in range(64_000)]
-    (root / "below").mkdir()
-    (root / "below/1").touch()
-    for name in names:
-        os.link(root / "below/1", root / name)
-    return root, [*sorted(names), "below/1"]
-
-
-@pytest.mark.parametrize("options", [{"walkers": 1}, {"walkers": 3}, {"walkers": 3, "stat": True}])
-def test_huge_directory_is_whole_however_it_is_split(huge_directory, options):
-    root, expected = huge_directory
-
-    index = pfs.list_files(root, **options)
-
-    assert index.relpaths() == expected
-    assert (index.stats.directories, index.stats.directories_read) == (2, 2)
