@@ -72,8 +72,12 @@ def _answer(link):
 
 
 @contextlib.contextmanager
-def launched(size, commands):
-    """Run each command, with this module and its address as the last arguments."""
+def launched(size, commands, fork=False):
+    """Run each torchrun command, with this module and its address as the last arguments.
+
+    With ``fork``, the ranks are forks of their launcher, and need not import torch again.
+    """
+    program = ["--start_method=fork", "--run_path", __file__] if fork else ["-m", __name__]
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as door:
         address = os.path.join(folder, "door")
         door.bind(address)
@@ -81,8 +85,8 @@ def launched(size, commands):
         door.settimeout(_SECONDS)
         launchers = [
             subprocess.Popen(
-                [*command, "-m", __name__, address],
-                env=environment(**LOOPBACK),
+                [*command, *program, address],
+                env=environment(**LOOPBACK, TMPDIR=folder),  # torchrun leaves its logs there
                 start_new_session=True,
             )
             for command in commands
@@ -92,6 +96,8 @@ def launched(size, commands):
             with contextlib.closing(job):
                 yield job
                 job.dismiss()
+            for launcher in launchers:
+                launcher.kill()  # its ranks have left, and it would take seconds to follow
         finally:
             for launcher in launchers:
                 _end(launcher)
@@ -106,8 +112,8 @@ def _end(launcher):
     launcher.wait()
 
 
-def under_torchrun(size):
-    return launched(size, [torchrun(size)])
+def under_torchrun(size, fork=False):
+    return launched(size, [torchrun(size)], fork)
 
 
 @contextlib.contextmanager
@@ -164,3 +170,4 @@ def _serve(link):
 
 if __name__ == "__main__":
     _serve(Client(sys.argv[1]))
+    os._exit(0)  # taking torch apart costs each rank a second

@@ -1,5 +1,6 @@
 """What the tests have ranks do, and the back ends that they do it on."""
 
+import functools
 import multiprocessing
 import os
 import threading
@@ -7,6 +8,9 @@ import time
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from tests.support.clock import IdleClock
+from tests.support.leaks import read_or_empty
+from tests.support.overlap import hold
 from tests.tools.synthetic import Synthetic
 
 CLASSES = [f"class{number:02d}/{name}" for number in range(40) for name in ("a.jpg", "b.txt")]
@@ -30,7 +34,7 @@ def the_one(errors):
 
 def resources():
     """Count what a listing must not leave behind."""
-    time.sleep(0.3)  # before Python 3.8, a Pool's threads outlive it by a moment
+    IdleClock().sleep(0.15)  # before Python 3.8, a Pool's threads outlive it by a moment
     threads = len(os.listdir("/proc/self/task")), threading.active_count()
     return len(os.listdir("/proc/self/fd")), threads, multiprocessing.active_children()
 
@@ -46,25 +50,47 @@ def large_index(**options):
     return index.fingerprint, memory_of(index)
 
 
-class Watched(PosixStorage):
-    """Slow, and notes which rank reads each directory. ``faults`` has a function for some ranks."""
+def once_all_news_is_in(fault):
+    """Delay a fault until its rank has told rank 0 which directory it is in."""
+    return functools.partial(_after_idling, os.getpid(), fault)
 
-    def __init__(self, root, log=os.devnull, seconds=0.02, faults=None):
+
+def _after_idling(test_process, fault):
+    IdleClock(test_process).sleep(0.15)  # a rank sends its news within 0.1 s
+    fault()
+
+
+class ScanLog:
+    """A file of which rank scans what. It holds each scan until the ``awaited`` ranks have one."""
+
+    def __init__(self, path, awaited=()):
+        self.path, self.awaited = str(path), set(awaited)
+
+    def add(self, directory):
+        with open(self.path, "ab") as log:
+            log.write(b"%d %s\n" % (rank(), directory))
+        hold(len(self.reads()), lambda: self.awaited <= {who for who, at in self.reads() if at})
+
+    def reads(self):
+        """Return (rank, directory) for each scan so far."""
+        lines = read_or_empty(self.path).split("\n")[:-1]
+        return [(int(line.partition(" ")[0]), line.partition(" ")[2]) for line in lines]
+
+
+class Watched(PosixStorage):
+    """Logs its scans. ``faults`` has a function for some ranks, which are sure to get work."""
+
+    def __init__(self, root, seconds=0, faults=None, awaited=()):
         super().__init__(root)
-        self.log, self.seconds, self.faults = str(log), seconds, faults or {}
+        self.seconds, self.faults = seconds, faults or {}
+        self.log = ScanLog(root + ".log", awaited or self.faults)
 
     def fast_walk(self, pending, seconds, request):
         return None
 
     def scan(self, directory, part, request):
-        with open(self.log, "ab") as log:
-            log.write(b"%d %s\n" % (rank(), directory))
+        self.log.add(directory)
         time.sleep(self.seconds)
         if directory and rank() in self.faults:
             self.faults[rank()]()
         return super().scan(directory, part, request)
-
-    def reads(self):
-        """Return (rank, directory) for each scan so far."""
-        with open(self.log) as log:
-            return [(int(line.partition(" ")[0]), line[:-1].partition(" ")[2]) for line in log]

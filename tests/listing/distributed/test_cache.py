@@ -5,6 +5,7 @@ import os
 import pytest
 
 import parallel_fs_dataset as pfs
+from tests.support.clock import await_file_clock
 from tests.support.trees import write_tree
 
 from .orders import CLASSES, Watched, the_one, together
@@ -21,15 +22,21 @@ def caches(request, tmp_path):
 
 def test_ranks_read_only_what_changed_since_rank_0_wrote_the_cache(job, tree, tmp_path, caches):
     root = tree(CLASSES)
+    await_file_clock()
     job.call(together, root, by_rank=caches)
     write_tree(root, ["class07/new.jpg", "class33/more/new.jpg"])
-    storage = Watched(root, tmp_path / "log", seconds=0)
+    await_file_clock()
+    storage = Watched(root)
 
     changed = job.call(together, storage, by_rank=caches)
     unchanged = job.call(together, storage, by_rank=caches)
 
     assert changed == unchanged == [pfs.list_files(root)] * 4
-    assert sorted(path for _, path in storage.reads()) == ["class07/", "class33/", "class33/more/"]
+    assert sorted(path for _, path in storage.log.reads()) == [
+        "class07/",
+        "class33/",
+        "class33/more/",
+    ]
     assert [index.stats.directories_read for index in changed + unchanged] == [3] * 4 + [0] * 4
     assert os.listdir(tmp_path / "caches") == ["0"]
     assert pfs.FileIndex.load(caches[0]["cache"]) == changed[0]

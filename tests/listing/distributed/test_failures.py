@@ -11,9 +11,10 @@ from unittest import mock
 import pytest
 
 import parallel_fs_dataset as pfs
+from tests.support.clock import idle_clock
 from tests.tools import ranks
 
-from .orders import CLASSES, Watched, large_index, rank, the_one, together
+from .orders import CLASSES, Watched, large_index, once_all_news_is_in, rank, the_one, together
 
 pytest.importorskip("torch")
 
@@ -42,7 +43,7 @@ def test_storage_error_is_raised_on_all_and_the_next_listing_works(job, tree, fa
 def test_ranks_that_fail_at_once_raise_the_same_error(job, tree):
     faults = {each: functools.partial(throw, OSError(errno.EIO, "broken")) for each in range(4)}
 
-    error = the_one(job.call(together, Watched(tree(CLASSES), faults=faults)))
+    error = the_one(job.call(together, Watched(tree(CLASSES), faults=faults), concurrency=1))
 
     assert error.errno == errno.EIO
 
@@ -72,10 +73,15 @@ def test_walker_that_dies_is_raised_on_all(job, tree):
     assert error.filename.startswith(storage.root + "/class")
 
 
+def with_a_short_timeout_on_rank_1(storage):
+    with idle_clock():
+        return together(storage, concurrency=1, by_rank={1: {"stall_timeout": 0.5}})
+
+
 def test_walker_that_stalls_is_raised_on_all(job, tree):
     storage = Watched(tree(CLASSES), faults={1: functools.partial(time.sleep, 600)})
 
-    error = the_one(job.call(together, storage, concurrency=1, by_rank={1: {"stall_timeout": 0.5}}))
+    error = the_one(job.call(with_a_short_timeout_on_rank_1, storage))
 
     assert type(error) is pfs.ListingStalledError
     assert error.strerror.startswith("rank 1: ")
@@ -135,7 +141,7 @@ def vanish_while_waiting(root):
 
 def together_after(pauses, root):
     time.sleep(pauses.get(rank(), 0))
-    return together(root, stall_timeout=10)
+    return together(root, stall_timeout=60)
 
 
 @pytest.mark.parametrize("pauses", [{2: 0.2}, {0: 0.2}, {1: 0.2, 3: 0.2}], ids=str)
@@ -205,7 +211,8 @@ def test_rank_that_dies_while_the_index_is_copied_is_named_by_the_others():
 
 def test_frozen_rank_is_named_by_the_others(tree):
     with ranks.forked(3) as job:
-        storage = Watched(tree(CLASSES), faults={1: signal_rank(job, 1, signal.SIGSTOP)})
+        freeze = once_all_news_is_in(signal_rank(job, 1, signal.SIGSTOP))
+        storage = Watched(tree(CLASSES), faults={1: freeze})
         job.order(together, storage, concurrency=1, stall_timeout=5)
 
         error = the_one(job.answers([0, 2]))

@@ -13,7 +13,7 @@ import parallel_fs_dataset as pfs
 from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
 
-from .orders import CLASSES, Watched, large_index, the_one, together
+from .orders import CLASSES, Watched, large_index, once_all_news_is_in, the_one, together
 
 pytest.importorskip("torch")
 
@@ -86,7 +86,7 @@ def test_cut_cable_is_raised_on_both_sides_and_listing_works_once_it_is_back(clu
 
 def test_rank_killed_midway_is_named_on_both_nodes(cluster, tree):
     kill = functools.partial(os.kill, cluster.pids[1], signal.SIGKILL)
-    storage = Watched(tree(CLASSES), faults={1: kill})
+    storage = Watched(tree(CLASSES), faults={1: once_all_news_is_in(kill)})
 
     answers = cluster.call(together, storage, concurrency=1, stall_timeout=None)
 

@@ -15,7 +15,7 @@ from tests.support.trees import Link
 from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
 
-from .orders import CLASSES, Watched, large_index, rank, resources, together
+from .orders import CLASSES, ScanLog, Watched, large_index, rank, resources, together
 
 dist = pytest.importorskip("torch.distributed")
 
@@ -40,12 +40,12 @@ def test_empty_folder_gives_every_rank_an_empty_index(job, tree):
 
 
 @pytest.mark.parametrize("entries", [CLASSES, LOPSIDED], ids=["balanced", "lopsided"])
-def test_all_ranks_work_and_no_directory_is_read_twice(job, tree, tmp_path, entries):
-    storage = Watched(tree(entries), tmp_path / "log", seconds=0.04)
+def test_all_ranks_work_and_no_directory_is_read_twice(job, tree, entries):
+    storage = Watched(tree(entries), awaited=range(4))
 
     indexes = job.call(together, storage, concurrency=1)
 
-    readers, directories = zip(*storage.reads())
+    readers, directories = zip(*storage.log.reads())
     assert indexes == [pfs.list_files(storage.root)] * 4
     assert set(readers) == {0, 1, 2, 3}
     assert len(directories) == len(set(directories)) == indexes[0].stats.directories
@@ -65,11 +65,15 @@ class OnePrefix(Storage):
 
     root = "/prefix"
 
+    def __init__(self, log):
+        self.log = log
+
     def scan(self, directory, part, request):
         if part is None:
             yield from map(Part, range(40))
         else:
-            time.sleep(0.04)
+            self.log.add(b"%d" % part)
+            time.sleep(0.02)  # long enough for a part that may not travel to be asked for
             yield Entries(directory, pack([b"%02d-%d" % (part, rank())]), b"f")
 
 
@@ -77,9 +81,13 @@ class OneLocalFolder(OnePrefix):
     parts_travel = False
 
 
-@pytest.mark.parametrize("storage, readers", [(OnePrefix(), 4), (OneLocalFolder(), 1)])
-def test_parts_of_one_directory_spread_where_they_mean_the_same(job, storage, readers):
-    index, *_ = job.call(together, storage, concurrency=1)
+@pytest.mark.parametrize(
+    "kind, awaited, readers", [(OnePrefix, range(4), 4), (OneLocalFolder, (), 1)]
+)
+def test_parts_of_one_directory_spread_where_they_mean_the_same(
+    job, tmp_path, kind, awaited, readers
+):
+    index, *_ = job.call(together, kind(ScanLog(tmp_path / "log", awaited)), concurrency=1)
 
     parts, who = zip(*(name.split("-") for name in index.relpaths()))
     assert list(map(int, parts)) == list(range(40))
@@ -134,7 +142,7 @@ def files_shown(root):
 
 
 def test_progress_shows_on_rank_0_and_counts_for_all(job, tree):
-    assert job.call(files_shown, Watched(tree(CLASSES))) == [[(80, 0)], [], [], []]
+    assert job.call(files_shown, Watched(tree(CLASSES), 0.02)) == [[(80, 0)], [], [], []]
 
 
 def test_ranks_on_one_node_hold_one_copy(job):
@@ -176,6 +184,7 @@ def test_listings_leave_no_socket_thread_or_process(job, tree):
 def between_collectives(storage):
     import torch
 
+    dist.barrier()  # a rank that comes late must not use up the new group's timeout
     impatient = dist.new_group(timeout=datetime.timedelta(seconds=2))
     number = torch.tensor([rank() + 1])
     # Rank 0 is in a collective of the job's while it lists, and the others join that afterwards.

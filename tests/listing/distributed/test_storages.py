@@ -10,7 +10,7 @@ from parallel_fs_dataset.backends import storage_for
 from tests.support.daos import PYDAOS_READS
 from tests.tools import ranks
 
-from .orders import CLASSES, Watched, rank, together
+from .orders import CLASSES, ScanLog, Watched, rank, together
 
 torch = pytest.importorskip("torch")
 
@@ -46,11 +46,17 @@ def test_ranks_list_and_read_any_storage(request, storage):
     assert answers == [(names, names[0].encode()), (names, names[1].encode())]
 
 
-def scans_made(root, options, **listing_options):
+def scans_made(root, options, log, **listing_options):
     storage = storage_for(root, options)
-    with mock.patch.object(storage, "scan", wraps=storage.scan) as scan:
+    scan = storage.scan
+
+    def logged(directory, part, request):
+        log.add(b"range")
+        return scan(directory, part, request)
+
+    with mock.patch.object(storage, "scan", wraps=logged) as spy:
         index = together(storage, walkers=0, concurrency=2, **listing_options)
-    return index.relpaths(), scan.call_count
+    return index.relpaths(), spy.call_count
 
 
 @pytest.mark.needs("s3fs")
@@ -59,8 +65,10 @@ def test_one_giant_s3_prefix_spreads_over_the_ranks(slow_s3, tmp_path):
     bucket = slow_s3(keys, page_size=10, latency_ms=20)
 
     with ranks.forked(3) as job:
-        first = job.call(scans_made, bucket.url, bucket.options, cache=tmp_path / "cache")
-        again = job.call(scans_made, bucket.url, bucket.options, cache=tmp_path / "cache")
+        first, again = (
+            job.call(scans_made, bucket.url, bucket.options, log, cache=tmp_path / "cache")
+            for log in (ScanLog(tmp_path / name, awaited=range(3)) for name in ("first", "again"))
+        )
 
     assert [(relpaths, scans > 0) for relpaths, scans in first + again] == [(keys, True)] * 6
 
@@ -74,12 +82,12 @@ def samples_of_each_dataset(storage):
     return mapped[79], folder[39], list(loader)
 
 
-def test_datasets_list_once_between_the_ranks(job, tree, tmp_path):
-    storage = Watched(tree(CLASSES), tmp_path / "log", seconds=0)
+def test_datasets_list_once_between_the_ranks(job, tree):
+    storage = Watched(tree(CLASSES))
 
     mapped, folder, shares = zip(*job.call(samples_of_each_dataset, storage))
 
     assert set(mapped) == {(b"class39/b.txt", 39)}
     assert set(folder) == {(storage.root + "/class39/a.jpg", 39)}
     assert sorted(sample.decode() for share in shares for sample in share) == CLASSES
-    assert len(storage.reads()) == 2 * 41
+    assert len(storage.log.reads()) == 2 * 41
