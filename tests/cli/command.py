@@ -17,11 +17,11 @@ UTF8 = {"LC_ALL": "C.UTF-8"}
 _forkers = []
 
 
-def pfsd(*words, cwd=".", **options):
+def pfsd(*words, cwd=".", program=PFSD, **options):
     """Return the finished process. With options for ``run``, a new Python starts for it."""
-    if options:
+    if options or program != PFSD:
         options["env"] = {**UTF8, **options.get("env", {})}
-        return run([*PFSD, *words], cwd=cwd, **options)
+        return run([*program, *words], cwd=cwd, **options)
     forker = _forkers.pop() if _forkers else _new_forker()
     with tempfile.NamedTemporaryFile() as stdout, tempfile.NamedTemporaryFile() as stderr:
         request = [[*map(str, words)], os.path.abspath(cwd), [stdout.name, stderr.name]]
@@ -76,9 +76,9 @@ def error_of(*words, code=1, **options):
 
 
 @contextlib.contextmanager
-def started(*words, **options):
+def started(*words, program=PFSD, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-    command = [*PFSD, *map(str, words)]
+    command = [*program, *map(str, words)]
     with subprocess.Popen(command, env=environment(**UTF8), **options) as process:
         try:
             yield process

@@ -9,6 +9,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.cli.bench import pydaos_baseline
 from tests.cli.command import error_of, lines_of, output_of
+from tests.support.clock import IdleClock
 from tests.support.leaks import is_running, wait_until
 from tests.support.programs import PROJECT
 
@@ -113,10 +114,11 @@ class TestUpstream:
     def peer(self, tree, monkeypatch):
         folder = tree({"pydaos/__init__.py": b"", "pydaos/torch.py": PEER.encode()})
         monkeypatch.syspath_prepend(folder)
+        monkeypatch.setattr(pydaos_baseline, "time", IdleClock())
         yield
         with open(folder + "/pydaos/started") as file:
             child = int(file.read())
-        wait_until(lambda: not is_running(child), 10)
+        wait_until(lambda: not is_running(child))
 
     def measure(self, container, patience=None):
         request = pydaos_baseline.Request(f"daos://pool/{container}/a/b", None, 32, 0.1)
@@ -132,7 +134,7 @@ class TestUpstream:
         [
             ("raises", None, "no /a/b in pool"),
             ("crashes", None, "crashed"),
-            ("hangs", 4, "gave up"),
+            ("hangs", 0.3, "gave up"),
         ],
     )
     def test_its_failure_is_a_reason(self, container, patience, said):

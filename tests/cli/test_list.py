@@ -8,6 +8,7 @@ import fsspec
 import pytest
 
 from tests.cli.command import error_of, lines_of, on_terminal, output_of, pfsd, started
+from tests.support.clock import PFSD_ON_IDLE_CLOCK
 from tests.support.programs import run, script
 from tests.support.trees import Link
 
@@ -178,8 +179,9 @@ def test_progress_goes_to_stderr(root):
 
 def test_reader_that_pauses_is_no_stall(tree):
     root = tree([f"{('d' * 250 + '/') * 12}{n % 50:0250d}/{n:0250d}" for n in range(400)])
+    words = ("list", root, "--unsorted", "--stall-timeout", "0.5")
 
-    with started("list", root, "--unsorted", "--stall-timeout", "0.5") as process:
+    with started(*words, program=PFSD_ON_IDLE_CLOCK) as process:
         first = process.stdout.readline()
         with pytest.raises(subprocess.TimeoutExpired):
             process.wait(1.5)

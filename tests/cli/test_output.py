@@ -138,9 +138,8 @@ def test_bad_destination_is_refused_before_listing(tmp_path, name, code, said):
     assert list(tmp_path.iterdir()) == []
 
 
-@pytest.mark.parametrize("mode, lines", [("--count", 1), ("--unsorted", 1_000_000)])
+@pytest.mark.parametrize("mode, lines", [("--count", [1, 1]), ("--unsorted", [250_000, 1_000_000])])
 def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
-    """The names alone are 100 MB."""
     source = """
         import sys
         from parallel_fs_dataset.backends.base import Storage, Entries
@@ -154,18 +153,20 @@ def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
                 if directory:
                     yield Entries(directory, self.names, b"f" * 1000)
                 else:
-                    yield Entries(b"", b"".join(b"%d\\0" % n for n in range(1000)), b"d" * 1000)
+                    yield Entries(b"", b"".join(b"%d\\0" % n for n in range(count)), b"d" * count)
 
+        count = int(sys.argv.pop())
         flags.storage_for = lambda *_: Large()
         main()
         print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0], file=sys.stderr)
     """
     command = [*script(tmp_path, source), "list", "/large", mode]
 
-    done = run(["sh", "-c", '"$@" | wc -l', "sh", *command])
+    small, large = (run(["sh", "-c", '"$@" | wc -l', "sh", *command, n]) for n in (250, 1000))
 
-    assert int(done.stdout) == lines
-    assert int(done.stderr) < 100_000  # kB
+    assert [int(small.stdout), int(large.stdout)] == lines
+    bytes_a_file = 1024 * (int(large.stderr) - int(small.stderr)) / 750_000
+    assert bytes_a_file < 50  # a name alone has 100
 
 
 class TestSavedIndexAsSource:

@@ -9,7 +9,6 @@ import importlib
 import io
 import os
 import re
-import socket
 import sys
 from unittest import mock
 
@@ -21,6 +20,7 @@ from PIL import Image  # noqa: E402
 
 from tests.support.leaks import wait_until  # noqa: E402
 from tests.support.programs import PROJECT  # noqa: E402
+from tests.support.servers import free_port  # noqa: E402
 
 from .ranks import become_a_rank, on_ranks  # noqa: E402
 from .streams import FORK, flat, order_of, stream  # noqa: E402
@@ -58,15 +58,10 @@ def heavy(test):
     return forked
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return str(probe.getsockname()[1])
-
-
 def launch(ranks, function):
     """Call a function on each rank, with the environment that torchrun would give."""
-    common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port(), "ACCELERATE_USE_CPU": "true"}
+    common = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    common.update(ACCELERATE_USE_CPU="true")
     common.update(WORLD_SIZE=str(ranks), LOCAL_WORLD_SIZE=str(ranks), OMP_NUM_THREADS="1")
 
     def enter(rank):

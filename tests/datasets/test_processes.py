@@ -4,6 +4,8 @@ A spawned worker spends seconds importing torch, so each launch checks several t
 """
 
 import datetime
+import gc
+import itertools
 import multiprocessing
 
 import pytest
@@ -83,16 +85,16 @@ def private_bytes():
 
 
 def test_epoch_in_a_forked_process_copies_nothing_for_each_file(kind):
-    names = many_names(100_000)  # enough to dwarf the pages that any first pass touches
+    names = many_names(100_000)
     dataset = kind(pfs.FileIndex.from_paths(names, "/big"), target=names, read="path")
 
     def growth(_):
+        gc.disable()  # one full collection would copy every page that pytest has objects in
         samples = iter(dataset)
-        next(samples)
-        before = private_bytes()
-        return 1 + sum(1 for _ in samples), private_bytes() - before
+        stages = [itertools.islice(samples, 10_000), samples]
+        return [(sum(1 for _ in stage), private_bytes()) for stage in stages]
 
-    ((count, grown),) = on_ranks(1, growth)
+    (((first, before), (rest, after)),) = on_ranks(1, growth)
 
-    assert count == 100_000
-    assert grown < 30 * count  # a list of these names would take about 100 bytes each
+    assert first + rest == 100_000
+    assert (after - before) / rest < 30  # a list of these names would take about 100 bytes each

@@ -1,8 +1,7 @@
-import time
-
 import pytest
 
 from parallel_fs_dataset.backends.base import DirectoryStatus
+from tests.support.clock import await_file_clock
 from tests.support.trees import Link
 
 from .conftest import listed
@@ -21,7 +20,7 @@ def settled(daos):
     other = folders["other"] = daos.new_container(["far/1"])
     other.link_to_container("far/back", other)
     folders["containers"].link_to_container("other", other)
-    time.sleep(DirectoryStatus(None, None).margin / 1e9)
+    await_file_clock(DirectoryStatus(None, None).margin / 1e9)
     return folders
 
 
