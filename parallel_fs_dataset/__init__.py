@@ -9,9 +9,8 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, List
 
-from .index import FileIndex, IndexFormatError
+from .index import FileIndex
 from .listing import list_files
-from .pool import ListingStalledError, WorkerDiedError
 
 if TYPE_CHECKING:
     from .datasets.compat.torchvision import DatasetFolder, ImageFolder

@@ -8,9 +8,9 @@ from typing import Any, Container, Dict, Iterator, Optional
 
 from ..backends import storage_for
 from ..backends.base import Storage
+from ..errors import in_flags, message_of
 from ..listing.options import Options, parse_options
 from .exits import UsageError
-from .output.messages import in_flags
 from .parser import count_from, seconds
 
 _PREFIX = "option:"  # of the attributes that are listing options
@@ -140,4 +140,4 @@ def as_usage_errors() -> Iterator[None]:
     try:
         yield
     except (TypeError, ValueError) as error:
-        raise UsageError(in_flags(str(error))) from error
+        raise UsageError(in_flags(message_of(error))) from error

@@ -32,8 +32,10 @@ class Parser(argparse.ArgumentParser):
                 self._require_flag(word.partition("=")[0])
         try:
             arguments, extra = self.parse_known_args(args, namespace)
-        except UsageError as error:
-            if "arguments are required" in str(error) and "--cache" in args[:-1]:
+        except UsageError:
+            if "--cache" in args[:-1]:
+                # This raises again, unless the only fault is that --cache took the source.
+                self.parse_known_args(["--cache=FILE" if w == "--cache" else w for w in args])
                 self.error("--cache takes the next word for its FILE, so give the source first")
             raise
         # A stray word may be a secret that was meant for --storage-options, so none is repeated.

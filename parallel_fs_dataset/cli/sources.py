@@ -10,6 +10,7 @@ from array import array
 from typing import Callable
 
 from ..backends.base import Entries, Storage
+from ..errors import Message
 from ..index import FileIndex
 from ..index.stats import FilteredCounts
 from ..listing.filters import Filters, table_for
@@ -31,13 +32,18 @@ def read_source(
     from ..index.file_format.loading import is_index_file
 
     if not is_index_file(storage.root):
-        cause = "neither a folder nor a saved index; give the folder that holds the files"
+        cause = Message(
+            "neither a folder nor a saved index", "give the folder that holds the files"
+        )
         raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
     index = FileIndex.load(storage.root, storage_options=options.storage_options)
     if options.selection.hidden and index.stats.hidden:
         warn(
-            f"{storage.root!r} was saved without its {index.stats.hidden:,} hidden name(s),"
-            " so -H cannot list them; give the folder, or build the index with -H"
+            Message(
+                f"{storage.root!r} was saved without its {index.stats.hidden:,} hidden name(s),"
+                " so -H cannot list them",
+                "give the folder, or build the index with -H",
+            )
         )
     return _filtered(index, options.selection)
 

@@ -19,6 +19,7 @@ from typing import (
 )
 
 from ..backends import Root
+from ..errors import Message
 from ..index import FileIndex
 from ..listing.errors import nothing_found
 from ..listing.options import _CHECKS, _one_of, parse_options
@@ -79,7 +80,9 @@ def _require_files(index: FileIndex) -> None:
     if not len(index._table):
         raise nothing_found(index)
     if not len(index):
-        cause = f"this sub-index selects none of {len(index._table):,} files; widen the selection"
+        cause = Message(
+            f"this sub-index selects none of {len(index._table):,} files", "widen the selection"
+        )
         raise FileNotFoundError(errno.ENOENT, cause, index.root)
 
 
@@ -142,10 +145,11 @@ class Samples:
         if keep is None:
             return indexes
         if not keep.any():
-            cause = (
+            cause = Message(
                 f"no file found in the classes given (such as {next(iter(folders.class_to_idx))!r})"
                 f" but in {len(folders.folders):,} other folder(s)"
-                f" (such as {folders.folders[0]!r}); check classes="
+                f" (such as {folders.folders[0]!r})",
+                "check classes=",
             )
             raise FileNotFoundError(errno.ENOENT, cause, indexes[0].root)
         return [index[keep] for index in indexes]

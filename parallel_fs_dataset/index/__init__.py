@@ -1,6 +1,5 @@
 """The packed, sorted list of files, and the ways to make, store and search one."""
 
-from .errors import IndexFormatError
 from .view import FileIndex
 
-__all__ = ["FileIndex", "IndexFormatError"]
+__all__ = ["FileIndex"]

@@ -14,12 +14,13 @@ import time
 from typing import Callable, Optional, TypeVar
 
 from ..backends.base import Entries, Storage
-from ..index import FileIndex, IndexFormatError
+from ..errors import IndexFormatError, ListingStalledError, Message, message_of
+from ..index import FileIndex
 from ..index.file_format import frame
 from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
 from ..packed import FILE, encode_path
-from ..pool import Job, ListingStalledError, start_workers
+from ..pool import Job, start_workers
 from ..system.heartbeat import Heartbeat
 from ..system.user_warnings import warn
 from .filters import Filters
@@ -73,6 +74,7 @@ class Cache:
         self._key = key_for(storage, options.selection)
         given = options.cache if isinstance(options.cache, str) else _own_path(self._key)
         self._path = frame.local_path(given)
+        self._name = f"{options.cache_noun} {self._path!r}"
         self._loaded: Optional[FileIndex] = None
         self._may_write = True
 
@@ -108,15 +110,15 @@ class Cache:
         except NotAnIndexError:
             raise NotAnIndexError(
                 f"{self._path!r} is not a saved index, so it will not be overwritten;"
-                " name another file for the cache, or remove this one"
+                f" name another file for {self._options.cache_noun}, or remove this one"
             ) from None
         except IsADirectoryError:
-            cause = "a cache is a file and not a folder; name a file in it"
+            cause = Message("a cache is a file and not a folder", "name a file in it")
             raise IsADirectoryError(errno.EISDIR, cause, self._path) from None
         except (frame.NewerFormatError, ListingStalledError):
             raise
         except IndexFormatError as error:
-            warn(f"{str(error).rpartition('; ')[0]}; listing anew to rebuild it")
+            warn(Message(message_of(error).cause, "listing anew to rebuild it"))
         except OSError as error:
             self._may_write = False  # it could be anybody's file
             self._warn_unwritten("read", error)
@@ -126,13 +128,13 @@ class Cache:
         for path in {os.path.abspath(self._path), os.path.realpath(self._path)}:
             if _would_list(self._storage, self._options.selection, path):
                 raise ValueError(
-                    f"the cache {self._path!r} would be one of the dataset's files;"
+                    f"{self._name} would be one of the dataset's files;"
                     " keep it outside the root, or exclude it"
                 )
         if self._path.endswith("/"):
             raise IsADirectoryError
         if os.path.isfile(self._path) and not os.path.getsize(self._path):
-            raise IndexFormatError(f"the cache {self._path!r} is empty; make it anew")
+            raise IndexFormatError(Message(f"{self._name} is empty", "make it anew"))
         return IndexFile(self._path, _MAP_FROM, beat)
 
     def _write(self, index: FileIndex, beat: frame.Beat) -> None:
@@ -145,9 +147,9 @@ class Cache:
         save(index, path, self._key, beat)
 
     def _warn_unwritten(self, action: str, error: Exception) -> None:
-        cause = str(getattr(error, "strerror", None) or error).partition("; ")[0]
+        cause = message_of(error).cause
         warn(
-            f"cannot {action} the cache {self._path!r}: {cause}; the listing is not kept,"
+            f"cannot {action} {self._name}: {cause}; the listing is not kept,"
             " so put that right, or name another file",
             CacheNotWrittenWarning,
         )

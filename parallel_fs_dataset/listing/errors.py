@@ -4,75 +4,55 @@ import errno
 import os
 import re
 
+from ..errors import Message, Text, explain, message_of, option, text
 from ..index import FileIndex
 
 TRANSIENT = (errno.ESTALE, errno.EINTR, errno.EAGAIN)
 
-_OR_SKIP = 'exclude it, or pass on_list_error="skip"'
-_NEXT_STEPS = {
+_OR_SKIP = Text('exclude it, or pass on_list_error="skip"', "exclude it, or pass --skip-errors")
+_CHECK_THE_PATH = "check the path, and that its storage is mounted"
+_ADVICE = {
     errno.EACCES: "fix its permissions",
     errno.EPERM: "fix its permissions",
     errno.ENOENT: "it went missing during the listing, so list again",
     errno.ENAMETOOLONG: "shorten the path",
     errno.ELOOP: "use fewer links in the path",
-    errno.EMFILE: "raise ulimit -n, lower concurrency",
-    errno.ENFILE: "lower concurrency",
+    errno.EMFILE: text("raise ulimit -n, lower {}", option("concurrency")),
+    errno.ENFILE: text("lower {}", option("concurrency")),
 }
-_NEXT_STEPS_AT_ROOT = {
-    errno.ENOENT: "check the path, and that its storage is mounted",
-    errno.ENOTDIR: "the root must be a folder",
-}
-_CODES = {
-    FileNotFoundError: errno.ENOENT,
-    NotADirectoryError: errno.ENOTDIR,
-    PermissionError: errno.EACCES,
-    TimeoutError: errno.ETIMEDOUT,
-}
+_ADVICE_AT_ROOT = {errno.ENOENT: _CHECK_THE_PATH, errno.ENOTDIR: "the root must be a folder"}
+_NO_GLOB = text("a root is never a glob: give its folder, and the pattern as {}", option("include"))
 
 
-def explain(error: OSError, path: str, at_root: bool = False, dangling: bool = False) -> OSError:
-    """Complete the error in place. A cause that has a semicolon has its next step already."""
-    if error.errno is None:
-        said = str(error.strerror or (error.args[0] if error.args else ""))
-        codes = (code for kind, code in _CODES.items() if isinstance(error, kind))
-        error.errno = next(codes, errno.EIO)
-        error.strerror = os.strerror(error.errno) if not said or said in path else said
-    cause = str(error.strerror or os.strerror(error.errno))
+def explain_failure(error: OSError, path: str, at_root: bool, dangling: bool) -> OSError:
+    """Complete a walker's error in place."""
+    code = explain(error, path).errno or errno.EIO
+    advice = _ADVICE.get(code, "check the storage")
     if dangling:
-        cause = f"link that leads nowhere ({cause}); repair or remove it, {_OR_SKIP}"
-    elif "; " not in cause:
-        step = _NEXT_STEPS.get(error.errno, "check the storage")
-        if not at_root:
-            step = f"{step}, {_OR_SKIP}"
-        elif error.errno == errno.ENOENT and re.search(r"[*?\[]", path):
-            step = "a root is never a glob: give its folder, and the pattern as include="
-        else:
-            step = _NEXT_STEPS_AT_ROOT.get(error.errno, step)
-        cause = f"{cause}; {step}"
-    error.strerror, error.filename = cause, path
-    if len(error.args) <= 2 and type(error).__module__ == "builtins":
-        error.args = (error.errno, cause)  # so that it pickles with its filename
-    return error
+        error.strerror = f"link that leads nowhere ({message_of(error).cause})"
+        advice = "repair or remove it"
+    if not at_root:
+        return explain(error, path, text("{}, {}", advice, _OR_SKIP))
+    is_glob = code == errno.ENOENT and re.search(r"[*?\[]", path)
+    return explain(error, path, _NO_GLOB if is_glob else _ADVICE_AT_ROOT.get(code, advice))
 
 
 def nothing_found(index: FileIndex) -> FileNotFoundError:
     """Say what an empty index's listing saw, and what it filtered out."""
     left_out, stats = index._left_out, index.stats
     example = f" (such as {os.fsdecode(left_out.example)!r})" if left_out.example else ""
-    reasons = [
-        f"{count:,} {reason}"
-        for count, reason in [
-            (left_out.files, f"file(s) that extensions, include or exclude rule out{example}"),
-            (left_out.directories, "folder(s) that max_depth, include or exclude rule out"),
-            (stats.hidden, "hidden name(s), which hidden=True lists"),
-            (left_out.links, "link(s), which follow_symlinks=True follows"),
-            (len(index.errors), "path(s) skipped after an error"),
-        ]
-        if count
-    ]
-    cause = f"no file found in {stats.directories:,} folder(s)"
-    if reasons:
-        cause += f", leaving out {', '.join(reasons)}; loosen those options"
-    else:
-        cause += "; check the path, and that its storage is mounted"
-    return FileNotFoundError(errno.ENOENT, cause, index.root)
+    globs = text("{} or {} rule out", option("include"), option("exclude"))
+    links = Text("follow_symlinks=True follows", "--no-follow-symlinks leaves out")
+    cause, advice = Text(f"no file found in {stats.directories:,} folder(s)"), _CHECK_THE_PATH
+    lead = "leaving out "
+    for count, reason in [
+        (left_out.files, text("file(s) that {}, {}{}", option("extensions"), globs, example)),
+        (left_out.directories, text("folder(s) that {}, {}", option("max_depth"), globs)),
+        (stats.hidden, text("hidden name(s), which {} lists", option("hidden", True))),
+        (left_out.links, text("link(s), which {}", links)),
+        (len(index.errors), "path(s) skipped after an error"),
+    ]:
+        if count:
+            cause = text("{}, {}{} {}", cause, lead, f"{count:,}", reason)
+            lead, advice = "", "loosen those options"
+    return FileNotFoundError(errno.ENOENT, Message(cause, advice), index.root)

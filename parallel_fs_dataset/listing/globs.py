@@ -7,6 +7,8 @@ One that ends in a slash matches directories only. One that matches a directory 
 import re
 from typing import Iterable, List, Optional, Pattern
 
+from ..errors import Message, option, text
+
 _TOKEN = re.compile(r"\\(.)|(\*+)|(\?)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*)\]|(.)", re.DOTALL)
 _SET_ITEM = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _CLASSES = {
@@ -103,15 +105,16 @@ def leading_to(patterns: Iterable[str]) -> Pattern[str]:
     return _any_of(expressions)
 
 
-def check_pattern(option: str, pattern: str) -> None:
+def check_pattern(name: str, pattern: str) -> None:
+    """Refuse a pattern of the option with this name."""
+    shown = text("{} pattern {}", name, repr(pattern))
     if pattern.startswith("!"):
-        raise ValueError(
-            f"{option} pattern {pattern!r}: '!' is not supported; use include and exclude"
-            " together, or write '\\!' for the character"
-        )
+        both = text("use {} and {} together", option("include"), option("exclude"))
+        advice = text("{}, or write '\\!' for the character", both)
+        raise ValueError(Message(text("{}: '!' is not supported", shown), advice))
     if pattern.strip("/") in ("", ".") or ".." in pattern.split("/"):
-        raise ValueError(f"{option} pattern {pattern!r} names nothing below the root")
+        raise ValueError(text("{} names nothing below the root", shown))
     try:
         GlobSet([pattern])
     except (KeyError, ValueError, re.error):
-        raise ValueError(f"{option} pattern {pattern!r} is malformed; check each [...]") from None
+        raise ValueError(Message(text("{} is malformed", shown), "check each [...]")) from None

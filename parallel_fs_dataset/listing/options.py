@@ -17,6 +17,7 @@ from typing import (
 )
 
 from ..backends import Root
+from ..errors import Message, Text, option, text
 from ..index.stats import Stats
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ class Options(NamedTuple):
     distributed: Any = False
     storage_options: Optional[Mapping[str, Any]] = None
     progress: Union[bool, Callable[[Stats], Any], None] = None
+    cache_noun: str = "the cache"  # not an option: what messages call the ``cache`` file
 
     def __repr__(self) -> str:
         return f"<Options: {self.selection}>"  # storage_options may hold secrets
@@ -96,19 +98,18 @@ def _texts(name: str, value: Any) -> Tuple[str, ...]:
     if not texts and name != "exclude":
         raise ValueError(f"{name} is empty, so nothing could match; pass None to list everything")
     if any(not text or "\0" in text for text in texts):
-        raise ValueError(f"{name} holds an empty string or a NUL: {value!r}")
+        raise ValueError(text("{} holds an empty string or a NUL: {}", name, repr(value)))
     return texts
 
 
 def _extensions(name: str, value: Any) -> Tuple[str, ...]:
     extensions = set()
-    for text in _texts(name, value):
-        bare = text[1:] if text.startswith(".") else text
+    for given in _texts(name, value):
+        bare = given[1:] if given.startswith(".") else given
         if not bare or bare != bare.strip() or set(bare) & set("*?[/,"):
-            raise ValueError(
-                f"{text!r} is not an extension; give them as in ['jpg', 'tar.gz'],"
-                " and patterns with include="
-            )
+            form = Text("['jpg', 'tar.gz']", "-e jpg,tar.gz")
+            advice = text("give them as in {}, and patterns with {}", form, option("include"))
+            raise ValueError(Message(f"{given!r} is not an extension", advice))
         extensions.add("." + bare.lower())
     return tuple(sorted(extensions))
 
@@ -168,7 +169,8 @@ def _cache(name: str, value: Any) -> Union[str, bool]:
     if not isinstance(value, (str, bytes, os.PathLike)):
         raise TypeError(f"{name} must be a file path or True, not {value!r}")
     if not os.fspath(value):
-        raise ValueError(f"{name} is an empty path; pass None for no cache")
+        advice = Text("pass None for no cache", "give a file, or no value for your cache folder")
+        raise ValueError(Message(text("{} is an empty path", name), advice))
     return os.path.expanduser(os.fsdecode(value))
 
 
@@ -222,6 +224,6 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             near = difflib.get_close_matches(name, list(_CHECKS), 1)
             hint = f"did you mean {near[0]!r}?" if near else f"they are {', '.join(_CHECKS)}"
             raise TypeError(f"{name!r} is not a listing option; {hint}")
-    checked = {name: _CHECKS[name](name, value) for name, value in given.items()}
+    checked = {name: _CHECKS[name](Text(name, option(name).flags), given[name]) for name in given}
     selecting = {name: checked.pop(name) for name in Selection._fields if name in checked}
     return Options(Selection(**selecting), **checked)

@@ -1,9 +1,10 @@
 """Add up the walkers' reports: counts, skipped errors and link loops."""
 
 import time
-from typing import List, Set
+from typing import List, Sequence, Set
 
 from ..backends.base import Storage
+from ..errors import message_of
 from ..index.build.merging import is_within
 from ..index.build.reusing import Span
 from ..index.stats import FilteredCounts, Stats
@@ -65,10 +66,12 @@ class Totals:
             warn(f"skipped {len(self._loops):,} link(s) to an ancestor, a loop: first {first!r}")
 
 
-def warn_of_skips(errors: List[OSError]) -> None:
+class SkippedPathsWarning(UserWarning):
+    """The listing went on past errors, as it was asked to."""
+
+
+def warn_of_skips(errors: Sequence[OSError]) -> None:
     if errors:
-        cause = str(errors[0].strerror).partition("; ")[0]
-        warn(
-            f"skipped {len(errors):,} path(s), first {errors[0].filename!r}: {cause};"
-            " index.errors has them all"
-        )
+        first = f"first {errors[0].filename!r}: {message_of(errors[0]).cause}"
+        message = f"skipped {len(errors):,} path(s), {first}; index.errors has them all"
+        warn(message, SkippedPathsWarning)

@@ -19,7 +19,7 @@ from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
 from ..system.heartbeat import Heartbeat
 from .directory_scan import DirectoryScan
-from .errors import TRANSIENT, explain
+from .errors import TRANSIENT, explain_failure
 from .filters import Filters
 from .io_wait import mostly_waited, thread_usage
 from .messages import Report, Skip, Task, Work
@@ -216,7 +216,7 @@ class Walker:
     def _fail(
         self, path: bytes, error: OSError, spoils_directory: bool = False, dangling: bool = False
     ) -> None:
-        explain(error, self._storage.path(path), at_root=not path, dangling=dangling)
+        explain_failure(error, self._storage.path(path), at_root=not path, dangling=dangling)
         if not (self._skips_errors and path):
             raise error
         self._report.skips.append(Skip(path, Failure(error), spoils_directory))

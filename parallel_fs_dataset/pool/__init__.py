@@ -15,15 +15,15 @@ that is killed, stuck, stopped, or deaf to SIGTERM. Here each of those ends the 
 
 from typing import Optional
 
+from ..errors import Message, option, text
 from ..system.user_warnings import warn
 from .cpython import NoSemaphoresError
-from .errors import ListingStalledError, WorkerDiedError
 from .interface import Job, Workers
 from .results import Failure
 from .supervisor import Supervisor
 from .threads import Threads
 
-__all__ = ["Failure", "Job", "ListingStalledError", "WorkerDiedError", "Workers", "start_workers"]
+__all__ = ["Failure", "Job", "Workers", "start_workers"]
 
 
 def start_workers(job: Job, processes: int, start_method: Optional[str]) -> Workers:
@@ -33,8 +33,11 @@ def start_workers(job: Job, processes: int, start_method: Optional[str]) -> Work
             return Supervisor(job, processes, start_method).start()
         except NoSemaphoresError as error:
             warn(
-                f"cannot use semaphores ({error}), so listing on threads: a crash or a dead mount"
-                " can take this process with it; make /dev/shm writable, or pass walkers=0",
+                Message(
+                    f"cannot use semaphores ({error}), so listing on threads: a crash or a dead"
+                    " mount can take this process with it",
+                    text("make /dev/shm writable, or pass {}", option("walkers", 0)),
+                ),
                 RuntimeWarning,
             )
     return Threads(job)

@@ -10,6 +10,7 @@ import pickle
 import warnings
 from typing import Any, Deque, Dict, Iterator
 
+from ..errors import Text
 from . import cpython
 
 _waiting: Deque[bytes] = collections.deque()
@@ -45,9 +46,10 @@ class _Capture(logging.Handler):
 
 
 def _capture_warning(message: Any, category: type, filename: str, line: int, *_: Any) -> None:
+    words = next((word for word in message.args if isinstance(word, Text)), str(message))
     for kind in category.__mro__:  # the nearest that pickles
         with contextlib.suppress(Exception):
-            _waiting.append(pickle.dumps((str(message), kind, filename, line)))
+            _waiting.append(pickle.dumps((words, kind, filename, line)))
             return
 
 

@@ -10,16 +10,17 @@ import time
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable, List, Optional
 
+from ..errors import Message, WorkerDiedError, option, text
 from ..system.heartbeat import HEARTBEAT_SIZE, HeartbeatSample, read_heartbeat
 from ..system.shared_memory import SharedBytes, nameless_file
 from . import cpython, log_forwarding, worker_main
-from .errors import WorkerDiedError
 
 logger = logging.getLogger("parallel_fs_dataset")
 
-GUARD_HINT = (
+GUARD_HINT = text(
     'with spawn and forkserver the script must list under `if __name__ == "__main__":`,'
-    ' or else pass start_method="fork"'
+    " or else pass {}",
+    option("start_method", "fork"),
 )
 
 # One worker is started at a time, so that none inherits the half-made links of another.
@@ -153,7 +154,7 @@ class WorkerProcess:
             when = " before it had started"
             if self._start_method != "fork" and (code or 0) > 0:
                 advice = GUARD_HINT
-        cause = f"walker {self.pid} {how}{when}; {advice}"
+        cause = Message(f"walker {self.pid} {how}{when}", advice)
         error = WorkerDiedError(errno.ECHILD, cause, describe(labels[0] if labels else b""))
         last_words = self.output()[-4000:].strip()
         if last_words:

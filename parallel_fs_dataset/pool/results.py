@@ -9,6 +9,7 @@ import pickle
 import traceback
 from typing import Any, Callable, List, Optional, Tuple
 
+from ..errors import message_of
 from . import large_pickle, log_forwarding
 
 # A pickled result or Failure, its attachments, and pickled log records and warnings.
@@ -33,7 +34,7 @@ class Failure:
         if isinstance(error, OSError):
             builtin = next(kind for kind in type(error).__mro__ if kind.__module__ == "builtins")
             code = error.errno if isinstance(error.errno, int) else None
-            cause = None if error.strerror is None else str(error.strerror)
+            cause = None if error.strerror is None else message_of(error)
             filename = None if error.filename is None else str(error.filename)
             self._system = (builtin, code, cause, filename)
 

@@ -13,9 +13,9 @@ import threading
 import time
 from typing import Any, Iterator, List, Optional
 
+from ..errors import ListingStalledError, Message, WorkerDiedError
 from . import cpython, worker_main
 from .diagnosis import diagnose
-from .errors import ListingStalledError, WorkerDiedError
 from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
 from .process import GUARD_HINT, WorkerProcess
@@ -53,7 +53,7 @@ class Supervisor(Workers):
             while self._next(TICK) is not _STARTED:
                 waited += TICK
                 if waited > limit:
-                    cause = f"the walkers did not start in {limit:g} s; {GUARD_HINT}"
+                    cause = Message(f"the walkers did not start in {limit:g} s", GUARD_HINT)
                     raise ListingStalledError(errno.ETIMEDOUT, cause, self._job.describe(b""))
         except BaseException:
             self.close()
@@ -136,13 +136,13 @@ class Supervisor(Workers):
         try:
             self._workers.append(WorkerProcess(self._context, loop, most_threads))
         except (ConnectionError, EOFError) as error:
-            cause = f"a walker ended before it had started; {GUARD_HINT}"
+            cause = Message("a walker ended before it had started", GUARD_HINT)
             raise WorkerDiedError(errno.ECHILD, cause, self._job.describe(b"")) from error
 
     def _check(self, pool: cpython.Pool, watchdog: Watchdog) -> None:
         self._check_for_deaths()
         if not pool.is_intact():
-            cause = "the pipe from the walkers broke; list again"
+            cause = Message("the pipe from the walkers broke", "list again")
             raise BrokenPipeError(errno.EPIPE, cause, self._job.describe(b""))
         readings = [worker.readings() for worker in self._workers]
         stall = watchdog.check(readings, self._submitted > self._received)

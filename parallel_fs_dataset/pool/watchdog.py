@@ -10,8 +10,8 @@ import logging
 import time
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
+from ..errors import ListingStalledError, Message, option, text
 from ..system.heartbeat import HeartbeatSample
-from .errors import ListingStalledError
 from .interface import TICK, Job
 
 logger = logging.getLogger("parallel_fs_dataset")
@@ -75,12 +75,11 @@ class Watchdog:
         return self._job.describe((stall.reading and stall.reading.label) or b"")
 
     def error(self, stall: Stall, diagnosis: str) -> ListingStalledError:
-        seconds = f"{stall.seconds:.3g} s"
+        silent, step = "storage", "check the mount or server"
         if stall.reading is None:
-            cause = f"no answer from the walkers for {seconds}; see whether one has been stopped"
-        else:
-            cause = f"no answer from storage for {seconds}; check the mount or server"
-        cause += ", or raise stall_timeout"
-        error = ListingStalledError(errno.ETIMEDOUT, cause, self._path(stall))
+            silent, step = "the walkers", "see whether one has been stopped"
+        advice = text("{}, or raise {}", step, option("stall_timeout"))
+        message = Message(f"no answer from {silent} for {stall.seconds:.3g} s", advice)
+        error = ListingStalledError(errno.ETIMEDOUT, message, self._path(stall))
         error.diagnosis = diagnosis
         return error

@@ -11,7 +11,7 @@ import weakref
 from multiprocessing import context, reduction
 from typing import Any, Tuple, Union
 
-from ..errors import NEXT_STEPS, explaining_limits
+from ..errors import LIMIT_ADVICE, explaining_limits
 
 Bytes = Union[bytes, bytearray, memoryview]
 
@@ -34,7 +34,7 @@ def nameless_file() -> int:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         return descriptor
     except (AttributeError, ImportError, OSError) as error:
-        if getattr(error, "errno", None) in NEXT_STEPS:
+        if getattr(error, "errno", None) in LIMIT_ADVICE:
             raise  # tempfile would meet the same limit, and blame the temporary folder
     import tempfile
 

@@ -1,13 +1,15 @@
 """What every command shares: help, exit codes, and errors of one line."""
 
 import os
+import pickle
 import re
 import shlex
 
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.cli.output.messages import in_flags
+from parallel_fs_dataset.cli.output.messages import describe
+from parallel_fs_dataset.errors import Message, option, text
 from tests.cli.command import error_of, output_of, pfsd, started
 from tests.support.programs import PROJECT
 from tests.support.trees import Link
@@ -114,18 +116,27 @@ def test_error_names_flags_and_leaves_the_path_alone(tree):
 
 
 @pytest.mark.parametrize(
-    "message, shown",
+    "advice, in_python, in_the_command",
     [
-        ("check it, or raise stall_timeout", "check it, or raise --stall-timeout"),
-        ('or else pass start_method="fork"', "or else pass --start-method fork"),
-        ("make it writable, or pass walkers=0", "make it writable, or pass --walkers 0"),
-        ("it can't; see storage_options", "it can't; see --storage-options"),
-        ("first '/a b/ max_depth x'", "first '/a b/ max_depth x'"),
-        ("the walkers include a cache", "the walkers include a cache"),
+        (option("stall_timeout"), "stall_timeout=", "--stall-timeout"),
+        (option("start_method", "fork"), 'start_method="fork"', "--start-method fork"),
+        (option("walkers", 0), "walkers=0", "--walkers 0"),
+        (option("hidden", True), "hidden=True", "--hidden"),
+        (
+            text("it can't; see {}", option("storage_options")),
+            "it can't; see storage_options=",
+            "it can't; see --storage-options",
+        ),
+        ("first '/a b/ max_depth x'",) * 3,
+        ("the walkers include a cache",) * 3,
     ],
 )
-def test_options_in_messages_become_flags(message, shown):
-    assert in_flags(message) == shown
+def test_options_in_messages_become_flags(advice, in_python, in_the_command):
+    error = pickle.loads(pickle.dumps(OSError(5, Message("a cause", advice), "/x")))
+
+    assert (error.strerror.cause, error.strerror.advice) == ("a cause", in_python)
+    assert error.strerror == f"a cause; {in_python}"
+    assert describe(error) == f"/x: a cause; {in_the_command}"
 
 
 def test_warning_is_one_line(tree):

@@ -26,11 +26,12 @@ from typing import (
     Tuple,
 )
 
+from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK
 from ..base import DirectoryStatus, ScanRequest, Storage
 from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
-from ..remote.base import UrlStorage, system_error, to_bytes
+from ..remote.base import UrlStorage, to_bytes
 from ..remote.connection import PerProcess
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose, one_line
@@ -141,10 +142,10 @@ class ArchiveStorage(UrlStorage):
             protocol = self._address.holder.protocol
             return (
                 errno.EIO,
-                f"not a whole {protocol} archive ({said}); check it, or fetch it again",
+                Message(f"not a whole {protocol} archive ({said})", "check it, or fetch it again"),
             )
         if isinstance(error, RuntimeError):  # zipfile, on a password or an unknown compression
-            return errno.ENOTSUP, f"{said}; unpack the archive, and list the folder"
+            return errno.ENOTSUP, Message(said, "unpack the archive, and list the folder")
         return diagnose(error)
 
     def _load(self, beat: Callable[[], None]) -> _Contents:

@@ -10,6 +10,7 @@ import os
 import threading
 from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
+from ...errors import Message, system_error
 from ..base import DirectoryStatus, Entries, Part, ScanRequest
 from .address import Address
 
@@ -87,32 +88,39 @@ class Driver:
         raise NotImplementedError
 
 
-def failure(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
-
-
 def check(code: int) -> None:
     if code:
-        raise failure(code)
+        raise system_error(code)
 
 
 def no_agent(detail: str) -> OSError:
     return OSError(
         errno.ECONNREFUSED,
-        f"the DAOS client cannot start ({detail}); check that daos_agent runs and reaches the"
-        " servers, and that DAOS_AGENT_DRPC_DIR names the folder of its socket",
+        Message(
+            f"the DAOS client cannot start ({detail})",
+            "check that daos_agent runs and reaches the"
+            " servers, and that DAOS_AGENT_DRPC_DIR names the folder of its socket",
+        ),
     )
 
 
 def not_connected(code: int, what: str) -> OSError:
     """Explain a failure to open ``what``, such as ``"pool 'tank'"``."""
     causes = {
-        errno.ENOENT: f"DAOS has no {what}; see `daos pool list` and `daos cont list POOL`",
-        errno.EPERM: f"the ACL of {what} refuses this user; ask its owner for read access",
-        errno.EINVAL: f"cannot open {what} as files; the container's type must be POSIX",
+        errno.ENOENT: Message(
+            f"DAOS has no {what}", "see `daos pool list` and `daos cont list POOL`"
+        ),
+        errno.EPERM: Message(
+            f"the ACL of {what} refuses this user", "ask its owner for read access"
+        ),
+        errno.EINVAL: Message(f"cannot open {what} as files", "the container's type must be POSIX"),
     }
     if code in (errno.ETIMEDOUT, errno.EHOSTUNREACH):
-        cause = f"no answer from the DAOS servers for {what}; check them with `dmg system query`"
+        cause = Message(
+            f"no answer from the DAOS servers for {what}", "check them with `dmg system query`"
+        )
         return OSError(errno.ETIMEDOUT, cause)
-    other = f"cannot open {what} ({os.strerror(code)}); set D_LOG_FILE to see DAOS's reason"
+    other = Message(
+        f"cannot open {what} ({os.strerror(code)})", "set D_LOG_FILE to see DAOS's reason"
+    )
     return OSError(code, causes.get(code, other))

@@ -5,7 +5,8 @@ import io
 import os
 from typing import Any, Callable, ContextManager, Optional
 
-from .driver import OpenFile, failure
+from ...errors import system_error
+from .driver import OpenFile
 
 
 class RawFile(io.RawIOBase):
@@ -37,7 +38,7 @@ class RawFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         starts = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._file().size}
         if whence not in starts or starts[whence] + offset < 0:
-            raise failure(errno.EINVAL)
+            raise system_error(errno.EINVAL)
         self._position = starts[whence] + offset
         return self._position
 

@@ -13,8 +13,9 @@ import stat
 from ctypes import byref, c_uint32, c_uint64, c_void_p
 from typing import Hashable, Optional, Tuple
 
+from ...errors import system_error
 from . import library
-from .driver import OpenFile, check, failure, not_connected
+from .driver import OpenFile, check, not_connected
 from .finalizers import disconnect_after, release_with
 from .library import Anchor, Status, Vector, Vectors
 
@@ -99,7 +100,7 @@ class Node:
     def open(self, name: bytes) -> "Tuple[Node, bytes]":
         """Return an entry, and what it says if it is a link to another container."""
         if len(name) > _LONGEST_NAME:
-            raise failure(errno.ENAMETOOLONG)
+            raise system_error(errno.ENAMETOOLONG)
         pointer, mode, size = c_void_p(), c_uint32(), c_uint64(_LONGEST_ATTRIBUTE)
         value = ctypes.create_string_buffer(_LONGEST_ATTRIBUTE)
         entry = self.container.pointer, self.pointer, name, self.container.flags | os.O_NOFOLLOW

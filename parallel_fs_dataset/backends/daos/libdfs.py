@@ -11,6 +11,7 @@ import errno
 import stat
 from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
+from ...errors import Message, system_error
 from ...packed import (
     BROKEN_LINK,
     DIRECTORY,
@@ -26,7 +27,7 @@ from ...packed import (
 from ..base import DirectoryStatus, Entries, Part, ScanRequest
 from . import library
 from .address import Address
-from .driver import Driver, OpenFile, Settings, failure
+from .driver import Driver, OpenFile, Settings
 from .handles import File, Finder, Node
 from .library import ANCHOR_END, Anchor, Status, nanoseconds
 from .path_resolution import Tree, split
@@ -63,7 +64,7 @@ class LibdfsDriver(Driver):
         node = self._tree.fresh_directory(directory)
         identity, shards, resume = part or _Rest(node.identity, range(node.shard_count()))
         if identity != node.identity:
-            raise OSError(errno.ESTALE, "replaced while it was being listed; list again")
+            raise OSError(errno.ESTALE, Message("replaced while it was being listed", "list again"))
         anchor = Anchor.from_buffer_copy(resume) if resume else node.start_of(shards[0])
         pages: List[bytes] = []
         while shards:
@@ -150,7 +151,7 @@ class LibdfsDriver(Driver):
     def open(self, path: bytes) -> OpenFile:
         node = self._tree.entry(path)
         if node.kind == stat.S_IFDIR:
-            raise failure(errno.EISDIR)
+            raise system_error(errno.EISDIR)
         return File(node)
 
     def has_entries(self, directory: bytes) -> bool:

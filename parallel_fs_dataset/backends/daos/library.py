@@ -15,6 +15,7 @@ import os
 from ctypes import c_char_p, c_int, c_size_t, c_uint, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, Dict, List
 
+from ...errors import Message
 from .driver import no_agent, process_lock
 
 ANCHOR_END = 3
@@ -131,8 +132,10 @@ def started() -> Any:
     if starter != os.getpid() and not hasattr(load(), "daos_reinit"):
         raise OSError(
             errno.ENOTSUP,
-            "DAOS before 2.6.4 cannot be used in a fork of a process that has used it; upgrade it,"
-            " or start walkers and DataLoader workers with spawn",
+            Message(
+                "DAOS before 2.6.4 cannot be used in a fork of a process that has used it",
+                "upgrade it, or start walkers and DataLoader workers with spawn",
+            ),
         )
     return load()
 

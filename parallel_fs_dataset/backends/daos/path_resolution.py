@@ -10,8 +10,9 @@ import re
 import stat
 from typing import Dict, Tuple
 
+from ...errors import Message, message_of, system_error
 from .address import Address
-from .driver import Settings, failure, process_lock
+from .driver import Settings, process_lock
 from .handles import Container, Node
 
 _MOST_LINKS = 40
@@ -67,7 +68,7 @@ class Tree:
         while pending:
             name = pending.pop()
             if node.kind != stat.S_IFDIR:
-                raise failure(errno.ENOTDIR)
+                raise system_error(errno.ENOTDIR)
             if name == b"..":
                 if node.parent is None:
                     raise OSError(errno.ENOENT, "its target is outside the container")
@@ -81,7 +82,7 @@ class Tree:
                 if target.startswith(b"/"):
                     raise OSError(errno.ENOENT, "its target is absolute, so outside the container")
                 if links > _MOST_LINKS:
-                    raise failure(errno.ELOOP)
+                    raise system_error(errno.ELOOP)
                 pending += reversed(target.split(b"/"))
         return node
 
@@ -90,7 +91,7 @@ class Tree:
 
     def _keep(self, path: bytes, node: Node) -> Node:
         if node.kind != stat.S_IFDIR:
-            raise failure(errno.ENOTDIR)
+            raise system_error(errno.ENOTDIR)
         if len(self._directories) >= self._settings.directories_kept:
             self._directories.clear()
         self._directories[path] = node
@@ -107,6 +108,7 @@ class Tree:
                 try:
                     self._linked[link] = Container(pool, name, self._settings.writable)
                 except OSError as error:
-                    cause = f"links to another container, and {error.strerror}"
-                    raise OSError(error.errno, cause) from None
+                    said = message_of(error)
+                    cause = f"links to another container, and {said.cause}"
+                    raise OSError(error.errno, Message(cause, said.advice)) from None
             return self._linked[link]

@@ -14,11 +14,12 @@ import os
 import stat
 from typing import Any, Iterator, List, Optional, Sequence, Tuple, Union
 
+from ...errors import Message, Text, system_error, text
 from ...packed import DIRECTORY, FILE, pack, pack_numbers
 from ..base import Entries, Part, ScanRequest
 from . import shim
 from .address import Address
-from .driver import Driver, OpenFile, Settings, check, failure, no_agent, not_connected
+from .driver import Driver, OpenFile, Settings, check, no_agent, not_connected
 from .finalizers import disconnect_after
 from .libdfs import LibdfsDriver
 from .path_resolution import Tree
@@ -28,14 +29,16 @@ logger = logging.getLogger("parallel_fs_dataset")
 
 _LARGEST_BATCH = 64  # the shim overruns its stack beyond this
 _READ_ATTEMPTS = 3
-_USE_LIBDFS = 'pass storage_options={"driver": "libdfs"}'
+_USE_LIBDFS = Text(
+    'pass storage_options={"driver": "libdfs"}', "pass --storage-options driver=libdfs"
+)
 
 
 def _text(path: bytes) -> str:
     try:
         return "/" + path.decode("utf-8")
     except UnicodeDecodeError:
-        cause = f"pydaos cannot open a path that is not UTF-8; {_USE_LIBDFS}"
+        cause = Message("pydaos cannot open a path that is not UTF-8", _USE_LIBDFS)
         raise OSError(errno.EILSEQ, cause) from None
 
 
@@ -108,10 +111,12 @@ class PydaosDriver(Driver):
                 MAGIC, self._handle, _text(directory), shard, files, folders, page
             )
         except (SystemError, UnicodeDecodeError):
-            cause = f"holds a name that is not UTF-8, which pydaos cannot list; {_USE_LIBDFS}"
+            cause = Message("holds a name that is not UTF-8, which pydaos cannot list", _USE_LIBDFS)
             raise OSError(errno.EILSEQ, cause) from None
         if code == errno.ENOENT:  # the walker tries again
-            cause = f"pydaos cannot list while files are being deleted; wait, or {_USE_LIBDFS}"
+            cause = Message(
+                "pydaos cannot list while files are being deleted", text("wait, or {}", _USE_LIBDFS)
+            )
             raise OSError(errno.ESTALE, cause)
         check(code)
         return files, folders
@@ -124,7 +129,7 @@ class PydaosDriver(Driver):
             return
         self._tree = self._tree or Tree(self._address, Settings())
         if self._tree.leaves_container(directory):
-            cause = f"links to another container, which pydaos cannot follow; {_USE_LIBDFS}"
+            cause = Message("links to another container, which pydaos cannot follow", _USE_LIBDFS)
             raise OSError(errno.EXDEV, cause)
 
     def open(self, path: bytes) -> "_File":
@@ -137,7 +142,9 @@ class PydaosDriver(Driver):
         try:
             return int(call(MAGIC, self._handle, *arguments))
         except (BufferError, SystemError) as error:
-            cause = f"this pydaos cannot read or write on Python 3.13 and later; {_USE_LIBDFS}"
+            cause = Message(
+                "this pydaos cannot read or write on Python 3.13 and later", _USE_LIBDFS
+            )
             raise OSError(errno.ENOTSUP, cause) from error
 
     def fill(self, path: str, buffer: memoryview, offset: int) -> None:
@@ -147,7 +154,7 @@ class PydaosDriver(Driver):
             code = self._transfer(self._calls.torch_read, path, buffer)
         if code == errno.EINVAL:
             raise OSError(
-                code, f"is a link or a directory, which pydaos cannot read; {_USE_LIBDFS}"
+                code, Message("is a link or a directory, which pydaos cannot read", _USE_LIBDFS)
             )
         check(code)
 
@@ -158,7 +165,7 @@ class PydaosDriver(Driver):
             except OSError as error:
                 if error.errno != errno.EIO:  # which is also what a file that has shrunk gives
                     raise
-        raise failure(errno.EIO)
+        raise system_error(errno.EIO)
 
     def read_together(self, paths: Sequence[bytes]) -> Optional[List[bytes]]:
         contents: List[bytes] = []

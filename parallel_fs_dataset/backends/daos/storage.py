@@ -23,6 +23,7 @@ from typing import (
     Union,
 )
 
+from ...errors import Message
 from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
 from . import library
 from .address import Address, parse_url
@@ -87,8 +88,11 @@ class DaosStorage(Storage):
             obstacles = ", and ".join(str(DRIVERS[name].obstacle()) for name in self.drivers)
             raise OSError(
                 errno.ENOSYS,
-                f"no DAOS client ({obstacles}); install the daos-client package, or add its"
-                " folders to LD_LIBRARY_PATH and PYTHONPATH",
+                Message(
+                    f"no DAOS client ({obstacles})",
+                    "install the daos-client package, or add its"
+                    " folders to LD_LIBRARY_PATH and PYTHONPATH",
+                ),
             )
         disconnect_dropped()
         return self.driver_type(self.address, self._settings)

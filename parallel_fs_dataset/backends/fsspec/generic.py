@@ -14,10 +14,11 @@ from typing import Any, BinaryIO, Iterable, Iterator, List, Optional, Sequence
 
 from fsspec.asyn import sync
 
+from ...errors import Message, system_error
 from ...packed import DIRECTORY
 from ..base import ScanRequest
 from ..remote.address import Address
-from ..remote.base import UrlStorage, system_error, to_bytes, to_text
+from ..remote.base import UrlStorage, to_bytes, to_text
 from ..remote.connection import PerProcess, close_file_system
 from ..remote.entries import Entry, entry_from_info
 from ..remote.errors import Verdict, diagnose
@@ -86,7 +87,10 @@ class FsspecStorage(UrlStorage):
     def _diagnose(self, error: BaseException) -> Optional[Verdict]:
         if self._in_memory and isinstance(error, FileNotFoundError) and not self._fs.store:
             return errno.ENOENT, (
-                "memory:// is empty in this process; write to it first, and start processes by fork"
+                Message(
+                    "memory:// is empty in this process",
+                    "write to it first, and start processes by fork",
+                )
             )
         return diagnose(error)
 

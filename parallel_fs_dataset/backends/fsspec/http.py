@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 from typing import Any, BinaryIO, Iterable, List, Optional, Tuple
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
+from ...errors import Message
 from ...packed import DIRECTORY, FILE
 from ..base import ScanRequest
 from ..remote.base import to_bytes, to_text
@@ -60,7 +61,9 @@ class HttpStorage(FsspecStorage):
         url = self._name(directory).rstrip("/") + "/"
         page = _Links(to_text(self._fs.cat_file(url)))
         if not page.is_html:
-            raise OSError(errno.ENOTDIR, "not an index page; have the server list its folders")
+            raise OSError(
+                errno.ENOTDIR, Message("not an index page", "have the server list its folders")
+            )
         here = urlsplit(url)
         folder = unquote_to_bytes(to_bytes(here.path))
         entries = set()

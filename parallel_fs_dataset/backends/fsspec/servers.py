@@ -6,9 +6,10 @@ import io
 import stat
 from typing import Any, BinaryIO, Hashable, Iterable, Optional, Set
 
+from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK, OTHER
 from ..base import DirectoryStatus, ScanRequest
-from ..remote.base import system_error, to_bytes
+from ..remote.base import to_bytes
 from ..remote.entries import Entry, nanoseconds
 from ..remote.errors import Verdict, diagnose, one_line
 from .generic import FsspecStorage
@@ -67,7 +68,7 @@ class FtpStorage(FsspecStorage):
 
     def _diagnose(self, error: BaseException) -> Optional[Verdict]:
         if isinstance(error, ftplib.Error) and str(error).startswith("550"):
-            return errno.EACCES, f"the server refused ({one_line(error)})"
+            return errno.EACCES, Message(f"the server refused ({one_line(error)})")
         return diagnose(error)
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:

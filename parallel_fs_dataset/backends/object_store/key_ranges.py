@@ -14,6 +14,7 @@ import bisect
 import errno
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
+from ...errors import Message
 from ..base import Entries, Part, ScanRequest
 from .folders import Folders, entries_of, folder_of
 from .s3_errors import refuses_argument
@@ -71,8 +72,11 @@ class Scan:
         if span.is_sorted and (goes_back or not page.is_sorted):
             raise OSError(
                 errno.EPROTO,
-                "the server sent keys out of order, so ranges could miss some; register a"
-                " subclass of S3FileSystem with fsspec, which is listed folder by folder",
+                Message(
+                    "the server sent keys out of order, so ranges could miss some",
+                    "register a"
+                    " subclass of S3FileSystem with fsspec, which is listed folder by folder",
+                ),
             )
         return self._results(span, page)
 

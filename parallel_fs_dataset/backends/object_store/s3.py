@@ -14,10 +14,11 @@ from urllib.parse import unquote
 
 from fsspec.asyn import sync
 
+from ...errors import Message, system_error
 from ..base import Entries, Part, ScanRequest
 from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
-from ..remote.base import system_error, to_bytes, to_text
+from ..remote.base import to_bytes, to_text
 from ..remote.connection import PerProcess
 from ..remote.errors import Verdict
 from .key_ranges import Scan
@@ -88,7 +89,7 @@ class S3Storage(FsspecStorage):
             return system_error(errno.ENOTDIR)
         if set("*?[") & set(self.root):  # the walker explains that a root is no glob
             return system_error(errno.ENOENT)
-        return OSError(errno.ENOENT, "no key starts with this folder; check the URL")
+        return OSError(errno.ENOENT, Message("no key starts with this folder", "check the URL"))
 
     async def _fetch(self, file_system: Any, path: bytes) -> bytes:
         # botocore tries a request again, but not the reading of its body.

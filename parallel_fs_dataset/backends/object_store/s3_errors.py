@@ -6,17 +6,22 @@ from typing import Any, Mapping, Optional
 from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
-from ..remote.errors import Verdict, chain_of, diagnose, one_line
+from ...errors import Message, option, text
+from ..remote.errors import SLOW_DOWN, Verdict, chain_of, diagnose, one_line
 
-_CREDENTIALS = "check the credentials in storage_options, the environment or ~/.aws"
+_OPTIONS = option("storage_options")
+_CREDENTIALS = text("check the credentials in {}, the environment or ~/.aws", _OPTIONS)
 _DENIED = (
     errno.EACCES,
     "access denied",
-    "the credentials need s3:ListBucket to list and s3:GetObject to read,"
-    " and some buckets need requester_pays=True or anon=True in storage_options",
+    text(
+        "the credentials need s3:ListBucket to list and s3:GetObject to read,"
+        " and some buckets need requester_pays=True or anon=True in {}",
+        _OPTIONS,
+    ),
 )
 _EXPIRED = errno.EACCES, "the credentials have expired", "renew them"
-_THROTTLED = errno.EBUSY, "still throttled after backing off", "lower concurrency, or try later"
+_THROTTLED = errno.EBUSY, "still throttled after backing off", SLOW_DOWN
 _MISSING = errno.ENOENT, "no such key", "if it has been deleted, list again"
 _ELSEWHERE = errno.EIO, "the bucket is in another region", "set region_name in client_kwargs"
 _BY_CODE = {
@@ -35,9 +40,13 @@ _BY_CODE = {
     "SlowDown": _THROTTLED,
 }
 _BY_STATUS = {403: _DENIED, 429: _THROTTLED, 503: _THROTTLED}
-_NO_CREDENTIALS = (
-    "no credentials found; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give key and secret"
-    " in storage_options, or anon=True for a public bucket"
+_NO_CREDENTIALS = Message(
+    "no credentials found",
+    text(
+        "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give key and secret"
+        " in {}, or anon=True for a public bucket",
+        _OPTIONS,
+    ),
 )
 
 
@@ -62,21 +71,23 @@ def diagnose_s3(error: BaseException) -> Optional[Verdict]:
         message = one_line(Exception(response.get("Error", {}).get("Message") or "no reason"))
         unknown = errno.EIO, f"the server answered {status}: {message}", "check the endpoint"
         number, cause, step = _BY_CODE.get(code) or _BY_STATUS.get(status, unknown)
-        return number, f"{cause} ({code or status}); {step}"
+        return number, Message(f"{cause} ({code or status})", step)
     said = one_line(error)
     if isinstance(error, exceptions.NoCredentialsError):
         return errno.EACCES, _NO_CREDENTIALS
     if isinstance(error, (exceptions.PartialCredentialsError, exceptions.ProfileNotFound)):
-        return errno.EACCES, f"{said}; {_CREDENTIALS}"
+        return errno.EACCES, Message(said, _CREDENTIALS)
     if isinstance(error, exceptions.ParamValidationError):
-        return errno.EINVAL, f"{said.partition(': Bucket name must')[0]}; check the URL"
+        return errno.EINVAL, Message(f"{said.partition(': Bucket name must')[0]}", "check the URL")
     if isinstance(error, ResponseParserError):
-        return errno.EPROTO, "the server sent broken XML; check that the endpoint speaks S3"
+        return errno.EPROTO, Message(
+            "the server sent broken XML", "check that the endpoint speaks S3"
+        )
     if isinstance(error, (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError)):
-        return errno.ETIMEDOUT, f"{said}; check the endpoint and the network"
+        return errno.ETIMEDOUT, Message(said, "check the endpoint and the network")
     if isinstance(error, exceptions.ConnectionError):
         first = list(chain_of(error))[-1]
         endpoint = str(error.kwargs.get("endpoint_url")).partition("?")[0]
         step = "check endpoint_url and the network"
-        return errno.EHOSTUNREACH, f"cannot reach {endpoint} ({one_line(first)}); {step}"
+        return errno.EHOSTUNREACH, Message(f"cannot reach {endpoint} ({one_line(first)})", step)
     return diagnose(error)

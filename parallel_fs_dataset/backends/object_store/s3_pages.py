@@ -11,6 +11,7 @@ import re
 from typing import Any, Dict, List, Mapping, NamedTuple, Optional
 from urllib.parse import unquote_to_bytes
 
+from ...errors import Message
 from ...packed import pack, pack_numbers, unpack
 from ..remote.base import to_bytes, to_text
 from ..remote.entries import nanoseconds
@@ -116,7 +117,9 @@ def is_from_minio(token: str) -> bool:
 
 
 def not_s3(what: str) -> OSError:
-    return OSError(errno.EPROTO, f"the server sent {what}; check that the endpoint speaks S3")
+    return OSError(
+        errno.EPROTO, Message(f"the server sent {what}", "check that the endpoint speaks S3")
+    )
 
 
 def _from_botocore(reply: Mapping[str, Any]) -> Page:
@@ -140,7 +143,9 @@ def _from_botocore(reply: Mapping[str, Any]) -> Page:
 def _below(prefix: bytes, names: List[bytes]) -> List[bytes]:
     if 0 in b"".join(names):
         name = to_text(next(name for name in names if 0 in name))
-        raise OSError(errno.EILSEQ, f"the key {name!r} holds a NUL, as no path may; rename it")
+        raise OSError(
+            errno.EILSEQ, Message(f"the key {name!r} holds a NUL, as no path may", "rename it")
+        )
     if names and not (min(names).startswith(prefix) and max(names).startswith(prefix)):
         raise not_s3("keys from outside the prefix")
     return [name[len(prefix) :] for name in names]

@@ -21,6 +21,7 @@ from typing import (
 )
 
 from ... import scanner
+from ...errors import Message
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, encode_path, numbers_in, unpack
 from ..base import DirectoryStatus, Entries, FastWalkResult, Part, ScanRequest, Storage
 from . import ext4_split
@@ -42,7 +43,9 @@ def absolute(path: str) -> str:
     try:
         start = "/" if path.startswith("/") else os.getcwd()
     except FileNotFoundError:
-        cause = "the current folder has been removed; change to another, or give an absolute path"
+        cause = Message(
+            "the current folder has been removed", "change to another, or give an absolute path"
+        )
         raise FileNotFoundError(errno.ENOENT, cause, path) from None
     while components[:1] == [".."]:
         start, components = os.path.dirname(start), components[1:]

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl
 
 import fsspec
 
+from ...errors import Message, option, text
 from ..posix.storage import absolute
 from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
 
@@ -85,8 +86,10 @@ class ChainSegment:
         """Return what makes a new file system object, which shares nothing with any other."""
         if re.search("[/?#]", self.parts.password):
             raise ValueError(
-                f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it;"
-                " pass the password in storage_options"
+                Message(
+                    f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it",
+                    text("pass the password in {}", option("storage_options")),
+                )
             )
         from_url = self.driver._get_kwargs_from_urls(self.url)
         return {**from_url, **self.options, "skip_instance_cache": True}

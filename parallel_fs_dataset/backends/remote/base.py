@@ -3,7 +3,6 @@
 from __future__ import generator_stop
 
 import errno
-import os
 from typing import Any, Dict, Iterable, Iterator, Optional, Tuple, Union
 
 from ...packed import BROKEN_LINK, DIRECTORY, FAILED, GONE, LINK, LINKED_DIRECTORY, unpack
@@ -20,10 +19,6 @@ def to_text(path: bytes) -> str:
 
 def to_bytes(path: str) -> bytes:
     return path.encode("utf-8", "surrogateescape")
-
-
-def system_error(code: int) -> OSError:
-    return OSError(code, os.strerror(code))
 
 
 class UrlStorage(Storage):

@@ -7,15 +7,15 @@ replaced, and its traceback is kept only as masked text.
 from __future__ import generator_stop
 
 import errno
-import os
 import re
 import socket
 import traceback
 from typing import Any, Callable, Iterator, Optional, Tuple
 
+from ...errors import Message, explain, message_of, option, text
 from .secrets import Secrets
 
-Verdict = Tuple[int, str]  # errno; the cause and the next step
+Verdict = Tuple[int, Message]  # with its errno
 Diagnose = Callable[[BaseException], Optional[Verdict]]
 
 # Libraries whose own exceptions report the storage's trouble, not a bug.
@@ -23,20 +23,14 @@ _STORAGE_LIBRARY = re.compile(
     r"(adlfs|aiobotocore|aiohttp|azure|botocore|ftplib|gcsfs|google|http|paramiko|requests|s3fs"
     r"|smbprotocol|urllib3)\b"
 )
-_SIGN_IN = "check the credentials in storage_options"
+_SIGN_IN = text("check the credentials in {}", option("storage_options"))
+SLOW_DOWN = text("lower {}, or try again later", option("concurrency"))
 _BY_STATUS = {
     401: (errno.EACCES, _SIGN_IN),
     403: (errno.EACCES, _SIGN_IN),
     404: (errno.ENOENT, "check the URL"),
-    429: (errno.EBUSY, "lower concurrency, or try again later"),
-    503: (errno.EBUSY, "lower concurrency, or try again later"),
-}
-_BY_CLASS = {
-    FileNotFoundError: errno.ENOENT,
-    IsADirectoryError: errno.EISDIR,
-    NotADirectoryError: errno.ENOTDIR,
-    PermissionError: errno.EACCES,
-    TimeoutError: errno.ETIMEDOUT,
+    429: (errno.EBUSY, SLOW_DOWN),
+    503: (errno.EBUSY, SLOW_DOWN),
 }
 
 
@@ -54,29 +48,31 @@ def chain_of(error: Optional[BaseException]) -> Iterator[BaseException]:
 
 
 def one_line(error: BaseException) -> str:
-    return " ".join(str(error).split()).replace("; ", ", ") or type(error).__name__
+    return " ".join(str(error).split()) or type(error).__name__
 
 
 def diagnose(error: BaseException) -> Optional[Verdict]:
     """Name a failure that the driver has not made a plain OSError of."""
     kind = type(error)
     if isinstance(error, socket.timeout) or kind.__name__ == "FSTimeoutError":
-        return errno.ETIMEDOUT, "the server did not answer in time; check it, and the network"
+        return errno.ETIMEDOUT, Message(
+            "the server did not answer in time", "check it, and the network"
+        )
     if isinstance(error, socket.gaierror):
-        return errno.EHOSTUNREACH, f"unknown host ({one_line(error)}); check the URL"
+        return errno.EHOSTUNREACH, Message(f"unknown host ({one_line(error)})", "check the URL")
     if not _STORAGE_LIBRARY.match(kind.__module__):
         return None
     statuses = (getattr(error, name, None) for name in ("status", "status_code", "code"))
     status = next((value for value in statuses if isinstance(value, int)), None)
     if status in _BY_STATUS:
         code, step = _BY_STATUS[status]
-        return code, f"the server answered {status}; {step}"
+        return code, Message(f"the server answered {status}", step)
     if "Authentication" in kind.__name__ or str(error).startswith("530 "):  # FTP's refusal
-        return errno.EACCES, f"cannot sign in ({one_line(error)}); {_SIGN_IN}"
+        return errno.EACCES, Message(f"cannot sign in ({one_line(error)})", _SIGN_IN)
     if isinstance(error, OSError):
         code = error.errno if error.errno and error.errno in errno.errorcode else errno.EHOSTUNREACH
-        return code, f"no connection ({one_line(error)}); check the URL and the network"
-    return errno.EIO, f"{kind.__name__}: {one_line(error)}"
+        return code, Message(f"no connection ({one_line(error)})", "check the URL and the network")
+    return errno.EIO, Message(f"{kind.__name__}: {one_line(error)}")
 
 
 class Guard:
@@ -94,21 +90,18 @@ class Guard:
         if not isinstance(error, Exception):
             return
         mask = self._secrets.mask
-        text = "".join(traceback.format_exception(kind, error, trace))
-        exposed = text + "".join(map(repr, chain_of(error)))
+        trace = "".join(traceback.format_exception(kind, error, trace))
+        exposed = trace + "".join(map(repr, chain_of(error)))
         verdict = self._diagnose(error)
         if verdict is None and isinstance(error, OSError):
-            verdict = self._as_system_error(error)
+            message = message_of(explain(error, self.path))
             if mask(exposed) == exposed:
-                (error.errno, error.strerror), error.filename = verdict, self.path
-                if kind.__module__ == "builtins":
-                    error.args = verdict  # so that it pickles with its filename
                 return
+            verdict = error.errno or errno.EIO, message
         replacement: Exception
         if verdict is not None:
-            cause, separator, step = verdict[1].rpartition("; ")
-            said = mask(cause) + separator + step if separator else mask(step)
-            replacement = OSError(verdict[0], said, self.path)
+            code, message = verdict
+            replacement = OSError(code, Message(mask(message.cause), message.advice), self.path)
         elif mask(exposed) == exposed:
             return
         else:
@@ -116,15 +109,6 @@ class Guard:
             said = f"{self.path}: {kind.__name__}: {mask(one_line(error))}"
             replacement = (plain or RuntimeError)(said)
         try:
-            raise replacement from DriverTraceback("\n" + mask(text).rstrip())
+            raise replacement from DriverTraceback("\n" + mask(trace).rstrip())
         finally:
             replacement.__context__ = None
-
-    def _as_system_error(self, error: OSError) -> Verdict:
-        if isinstance(error.errno, int):
-            return error.errno, str(error.strerror or os.strerror(error.errno))
-        codes = (code for kind, code in _BY_CLASS.items() if isinstance(error, kind))
-        code, said = next(codes, errno.EIO), one_line(error)
-        # Drivers often give the path as the whole message.
-        says_nothing = not error.args or said.strip("/") in self.path
-        return code, os.strerror(code) if says_nothing else said

@@ -12,6 +12,7 @@ import os
 import time
 from typing import Callable, Generator, Iterator, List, NamedTuple, Optional
 
+from ...errors import Message
 from ...index import FileIndex
 from ...listing.options import Options
 from ...listing.worker_counts import usable_cpus
@@ -145,7 +146,7 @@ def _reader(index: FileIndex, heartbeat: Heartbeat) -> Callable[[List[int]], Lis
         try:
             return len(index.read(position))
         except OSError as error:
-            cause = f"{error.strerror or error}; exclude it with -E, or add --no-read"
+            cause = Message(f"{error.strerror or error}", "exclude it with -E, or add --no-read")
             raise OSError(error.errno or errno.EIO, cause, index[position]) from error
 
     return lambda positions: [size_of(position) for position in positions]

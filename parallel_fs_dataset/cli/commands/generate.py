@@ -11,6 +11,7 @@ from typing import Iterator, List, NamedTuple, Tuple
 
 from ...backends.base import Storage
 from ...backends.writing import Writer, writer_for
+from ...errors import Message
 from ...index.stats import Stats
 from ...listing.options import Options
 from ...listing.progress import Progress
@@ -72,7 +73,9 @@ def run(arguments: argparse.Namespace) -> int:
     if not re.fullmatch(r"[A-Za-z0-9_.]{1,32}", extension):
         raise exits.UsageError(f"-e: {arguments.extension!r} is not an extension such as bin")
     if size > _LARGEST_FILE:
-        raise exits.UsageError("--size: a file can be 1 GiB at most; write more files instead")
+        raise exits.UsageError(
+            Message("--size: a file can be 1 GiB at most", "write more files instead")
+        )
     options = flags.options_from(arguments)
     storage = flags.storage_from(arguments.root, options)
     with flags.as_usage_errors():
@@ -94,9 +97,13 @@ def run(arguments: argparse.Namespace) -> int:
 def _shape(arguments: argparse.Namespace) -> List[Tuple[str, int]]:
     name, files, directories = arguments.shape, arguments.files, arguments.directories
     if name == "flat" and directories not in (None, 1):
-        raise exits.UsageError("--shape flat has one directory, the root; drop --directories")
+        raise exits.UsageError(
+            Message("--shape flat has one directory, the root", "drop --directories")
+        )
     if directories and directories > files:
-        raise exits.UsageError("--directories is more than --files; raise that, or lower this")
+        raise exits.UsageError(
+            Message("--directories is more than --files", "raise that, or lower this")
+        )
     return list(
         synthetic_trees.SHAPES[name](
             files, directories or synthetic_trees.usual_directories(name, files)
@@ -187,7 +194,7 @@ class _FileWriter:
     def _make_directory(self, directory: str) -> None:
         with self._working_on(directory):
             if not directory and not self._writer.is_empty():
-                cause = "not empty, so nothing was written; give a new or empty place"
+                cause = Message("not empty, so nothing was written", "give a new or empty place")
                 raise OSError(errno.ENOTEMPTY, cause)
             self._writer.make_directory(directory)
 
@@ -197,4 +204,5 @@ class _FileWriter:
         try:
             yield
         except OSError as error:
-            raise explained(error, self._storage.path(path.encode())) from error
+            explained(error, self._storage.path(path.encode()))
+            raise

@@ -2,14 +2,10 @@
 
 import argparse
 import os
-import re
 import warnings
 
-from ...backends.base import Storage
-from ...index import FileIndex
 from ...listing.cache import CacheNotWrittenWarning
 from ...listing.errors import nothing_found
-from ...listing.options import Options
 from ...listing.run import list_with
 from .. import exits, flags, ranks
 from ..output import messages
@@ -54,7 +50,8 @@ def run(arguments: argparse.Namespace) -> int:
     storage = flags.storage_from(arguments.root, options)
     with ranks.joined(options) as rank:
         rank.first_does(lambda: check_destination(path))  # other nodes need not have its folder
-        index = _list_and_keep(storage, options)
+        warnings.simplefilter("error", CacheNotWrittenWarning)
+        index = list_with(storage, options._replace(cache_noun="the index"))
     if rank.number:
         return exits.COMPLETE
     if not index:
@@ -69,12 +66,3 @@ def run(arguments: argparse.Namespace) -> int:
         f" ({stats.directories_read:,} read{together}{reused}), {stats.seconds:.1f} s"
     )
     return messages.report_skips(index.errors, arguments.verbose)
-
-
-def _list_and_keep(storage: Storage, options: Options) -> FileIndex:
-    warnings.simplefilter("error", CacheNotWrittenWarning)
-    try:
-        return list_with(storage, options)
-    except (CacheNotWrittenWarning, ValueError) as error:
-        # Whoever typed -o has heard of no cache.
-        raise ValueError(re.sub(r"\bthe cache(?=[ ,])", "the index", str(error))) from error

@@ -6,6 +6,7 @@ import errno
 import os
 
 from ...backends.base import Storage
+from ...errors import Message
 from ...index import FileIndex
 from ...index.build.block import Block
 from ...listing.errors import nothing_found
@@ -155,7 +156,7 @@ class _Printer:
             return
         long = self._arguments.long
         if long and index and index._table.column("sizes") is None:
-            cause = "this index has no sizes for -l; build it with `pfsd index --stat`"
+            cause = Message("this index has no sizes for -l", "build it with `pfsd index --stat`")
             raise OSError(errno.ENODATA, cause, self._arguments.source)
         for rows in rows_of_index(index, self._affixes(index._storage), long):
             self._writer.write(rows)

@@ -13,6 +13,7 @@ import signal
 import sys
 from typing import Any, Iterator, Optional
 
+from ...errors import explain
 from ..exits import TERMINATED, ClosedPipeError
 
 _SET_SIZE, _GET_SIZE = 1031, 1032  # F_SETPIPE_SZ and F_GETPIPE_SZ, which fcntl has from 3.10
@@ -29,10 +30,7 @@ _NEXT_STEPS = {
 
 def explained(error: OSError, name: str) -> OSError:
     """Give an error in writing its path and its next step."""
-    cause = str(error.strerror or error)
-    if "; " not in cause:
-        cause += "; " + _NEXT_STEPS.get(error.errno or 0, "write elsewhere")
-    return OSError(error.errno or errno.EIO, cause, name)
+    return explain(error, name, _NEXT_STEPS.get(error.errno or 0, "write elsewhere"))
 
 
 @contextlib.contextmanager
@@ -42,7 +40,8 @@ def writing_to(name: str) -> Iterator[None]:
     except BrokenPipeError:
         raise ClosedPipeError from None
     except OSError as error:
-        raise explained(error, name) from error
+        explained(error, name)
+        raise
 
 
 class Output:

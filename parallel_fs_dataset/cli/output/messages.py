@@ -3,49 +3,15 @@
 import contextlib
 import logging
 import os
-import re
 import sys
 import warnings
-from typing import Any, Match, Sequence
+from typing import Any, Sequence
 
+from ...errors import in_flags, message_of
+from ...listing.totals import SkippedPathsWarning
 from .. import exits
 
 _MOST_SKIPS_SHOWN = 20
-
-# The library names its options as Python does. A bare word counts only where it is not English.
-_PHRASES = {
-    'on_list_error="skip"': "--skip-errors",
-    "follow_symlinks=True follows": "--no-follow-symlinks leaves out",
-    "include or exclude": "--include or --exclude",
-    "include and exclude": "--include and --exclude",
-    "that extensions,": "that --extensions,",
-    "lower concurrency": "lower --concurrency",
-    "as in ['jpg', 'tar.gz']": "as in -e jpg,tar.gz",
-    "pass None for no cache": "give a file, or no value for your cache folder",
-}
-_OPTION = r"""(?x)
-    (?<![^\s(`])(?:
-        (?P<valued>extensions|include|exclude|hidden|max_depth|stat|trust_extensions|walkers
-            |concurrency|stall_timeout|start_method|cache|refresh|distributed|storage_options)
-        =(?:True\b|"(?P<text>\w+)"|(?P<other>[\d.]*\d|None\b))?
-      | (?P<bare>max_depth|trust_extensions|stall_timeout|start_method|storage_options
-            |^(?:extensions|include|exclude|cache)(?=\ (?:pattern|holds|is\ an)))(?![\w/])
-      | '[^']*'  # a name, to be left as it is
-    )"""
-
-
-def _as_flag(match: Match[str]) -> str:
-    option, value = match["valued"] or match["bare"], match["text"] or match["other"]
-    if not option:
-        return match[0]
-    return "--" + option.replace("_", "-") + (f" {value.lower()}" if value else "")
-
-
-def in_flags(message: str) -> str:
-    """Name flags where the library's message names options."""
-    for phrase, replacement in _PHRASES.items():
-        message = message.replace(phrase, replacement)
-    return re.sub(_OPTION, _as_flag, message)
 
 
 def escape(text: str) -> str:
@@ -91,15 +57,15 @@ def warn_of_newline(name: bytes) -> None:
     say(f"warning: {escape_name(os.fsdecode(name))}: its newline makes it two lines; use -0")
 
 
-def describe(error: BaseException) -> str:
-    """Return the path, the cause and the next step."""
+def describe(error: BaseException, advice: bool = True) -> str:
+    """Return the path, the cause and the advice, with options named as flags."""
     if isinstance(error, OSError) and error.strerror:
-        cause = in_flags(str(error.strerror))
+        cause = in_flags(message_of(error) if advice else message_of(error).cause)
         return cause if error.filename is None else f"{_path(error)}: {cause}"
     if isinstance(error, MemoryError):
         return "out of memory; raise the job's limit, or use `pfsd list --unsorted`"
-    text = in_flags(str(error))
-    if isinstance(error, (OSError, ValueError, ImportError)) and text:
+    text = in_flags(message_of(error))
+    if isinstance(error, (OSError, ValueError, ImportError, Warning)) and text:
         return text
     return f"{type(error).__name__}: {text}; --verbose shows where"
 
@@ -124,7 +90,7 @@ def report_skips(errors: Sequence[OSError], verbose: bool) -> int:
     """Say what was skipped, and return the exit code that follows."""
     shown = errors if verbose else errors[:_MOST_SKIPS_SHOWN]
     for error in shown:
-        say(f"skipped {describe(error).rpartition('; ')[0] or describe(error)}")
+        say(f"skipped {describe(error, advice=False)}")
     if len(shown) < len(errors):
         say(f"skipped {len(errors) - len(shown):,} more; --verbose shows them all")
     return exits.SKIPPED if errors else exits.COMPLETE
@@ -132,16 +98,16 @@ def report_skips(errors: Sequence[OSError], verbose: bool) -> int:
 
 class _Log(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say(in_flags(record.getMessage()))
+        say(record.getMessage())
 
 
 def _show_warning(message: Any, *_: Any, **__: Any) -> None:
-    say(f"warning: {in_flags(str(message))}")
+    say(f"warning: {in_flags(message_of(message))}")
 
 
 def show_warnings_and_log(verbose: bool) -> None:
     warnings.showwarning = _show_warning
-    warnings.filterwarnings("ignore", r"(?s)skipped .* index\.errors")  # report_skips says more
+    warnings.filterwarnings("ignore", category=SkippedPathsWarning)  # report_skips says more
     # Notices such as "still waiting" are for someone who is watching.
     quiet = logging.WARNING if os.isatty(2) else logging.ERROR
     logger = logging.getLogger("parallel_fs_dataset")

@@ -4,6 +4,7 @@ import contextlib
 import mmap
 from typing import IO, List, Optional, Tuple
 
+from ...errors import Message
 from ...packed import Files
 from ...system.shared_memory import Bytes
 from .block import Block
@@ -55,7 +56,9 @@ class Spool:
                 places.append(slice(start, start + self._file.write(column)))
             self._file.flush()
         except OSError as error:
-            cause = f"{error.strerror} while spilling a large listing; set TMPDIR to a larger disk"
+            cause = Message(
+                f"{error.strerror} while spilling a large listing", "set TMPDIR to a larger disk"
+            )
             raise OSError(error.errno, cause, tempfile.gettempdir()) from error
         self._spilled.append((block._replace(files=Files(b"")), places))
 

@@ -13,9 +13,9 @@ import zlib
 from typing import Any, BinaryIO, Callable, Dict, Iterator, Mapping, Tuple
 
 from ...backends import Root, is_url
+from ...errors import IndexFormatError, Message
 from ...packed import encode_path
 from ...system.shared_memory import Bytes
-from ..errors import IndexFormatError
 from ..table import Layout
 
 VERSION = 1
@@ -90,7 +90,9 @@ def write(
     text = json.dumps({**header, "sections": layout}).encode("ascii")
     text += b" " * (-len(text) % 8)
     if len(text) > _LONGEST_HEADER:
-        raise ValueError("cannot save an index whose column names take over 4 MiB; drop some")
+        raise ValueError(
+            Message("cannot save an index whose column names take over 4 MiB", "drop some")
+        )
     size = PREAMBLE.size + len(text) + end + TRAILER.size
     checksum = 0
     for data in (PREAMBLE.pack(MAGIC, VERSION, len(text), size), text, *sections.values()):
@@ -115,7 +117,7 @@ def read(content: memoryview, path: str, beat: Beat) -> Tuple[Dict[str, Any], La
             "its checksum is wrong" + f", and it claims {newer}" * (version > VERSION)
         )
     if version > VERSION:
-        raise NewerFormatError(f"{path!r} has {newer}; upgrade parallel_fs_dataset")
+        raise NewerFormatError(Message(f"{path!r} has {newer}", "upgrade parallel_fs_dataset"))
     start = PREAMBLE.size + header_size
     if version < 1 or header_size > _LONGEST_HEADER or start > end or start % 8:
         raise CorruptIndexError("its preamble is impossible")

@@ -13,11 +13,10 @@ from typing import Any, Dict, List, Mapping, Optional, Tuple, TypeVar, Union
 
 from ...backends import Root, is_url, storage_for
 from ...backends.base import Storage
-from ...errors import explaining_limits
+from ...errors import IndexFormatError, Message, explaining_limits
 from ...packed import numbers_in, unpack
 from ...system.mounts import mount_of
 from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
-from ..errors import IndexFormatError
 from ..stats import FilteredCounts, Stats
 from ..table import Table
 from ..view import FileIndex
@@ -67,7 +66,7 @@ class IndexFile:
                 self._parse(_content(path, map_from, beat), path, beat)
         except CorruptIndexError as damage:
             raise IndexFormatError(
-                f"{path!r} is a damaged index: {damage}; copy it again, or make it anew"
+                Message(f"{path!r} is a damaged index: {damage}", "copy it again, or make it anew")
             ) from None
 
     def _parse(self, content: Frozen, path: str, beat: Beat) -> None:
@@ -115,7 +114,9 @@ class IndexFile:
 def require_index(descriptor: int, path: str) -> None:
     if not frame.has_magic(descriptor):
         raise NotAnIndexError(
-            f"{path!r} is not a saved index; for a list of paths, use FileIndex.from_manifest"
+            Message(
+                f"{path!r} is not a saved index", "for a list of paths, use FileIndex.from_manifest"
+            )
         )
 
 
@@ -180,7 +181,8 @@ def _errors(texts: List[bytes]) -> List[OSError]:
         require(re.fullmatch(rb"-?\d{1,10}", code), "errors")
         if not (isinstance(kind, type) and issubclass(kind, OSError)):
             kind = OSError
-        error = kind(int(code), cause.decode("utf-8", "replace"))
+        # The format has one field for the cause and the advice, joined as a Message joins them.
+        error = kind(int(code), Message(*cause.decode("utf-8", "replace").rsplit("; ", 1)))
         error.filename = os.fsdecode(filename)
         errors.append(error)
     return errors

@@ -4,6 +4,7 @@ import os
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from ...backends import Root
+from ...errors import Message
 from ...packed import encode_path, pack
 from ...system.atomic_write import replacing
 from ...system.shared_memory import Bytes, view_of
@@ -26,8 +27,11 @@ def save(
     table, rows = _table_and_rows(index)
     if has_overlong_name(table):
         raise ValueError(
-            f"cannot save {target!r}: a name or a directory's path is over {LONGEST_NAME:,} bytes;"
-            " leave that file out"
+            Message(
+                f"cannot save {target!r}: a name or a directory's path is over"
+                f" {LONGEST_NAME:,} bytes",
+                "leave that file out",
+            )
         )
     sections: Dict[str, Bytes] = dict(table.sections)
     if cache_key is None:

@@ -11,7 +11,8 @@ import time
 from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple
 
 from ...backends.base import Storage
-from ...pool import Failure, ListingStalledError, WorkerDiedError
+from ...errors import ListingStalledError, Message, WorkerDiedError, explain, message_of, text
+from ...pool import Failure
 from ...pool.interface import TICK
 from ...pool.results import attempt, unwrap
 from .channels import HUB, Channels, Last, PeerLost
@@ -30,12 +31,10 @@ class RankFailure(NamedTuple):
     def exception(self) -> Exception:
         error = self.failure.exception()
         if isinstance(error, OSError) and error.strerror:
-            error.strerror = f"{self.rank}: {error.strerror}"
-            error.filename = error.filename or self.root
-            if len(error.args) == 2:
-                error.args = (error.errno, error.strerror)
-            return error
-        message = f"{self.rank}, listing {self.root!r}: {error}"
+            said = message_of(error)
+            error.strerror = Message(text("{}: {}", self.rank, said.cause), said.advice)
+            return explain(error, error.filename or self.root)
+        message = text("{}, listing {}: {}", self.rank, repr(self.root), message_of(error))
         if len(error.args) <= 1:
             error.args = (message,)
         if message not in str(error):  # its class words its own message
@@ -169,7 +168,7 @@ class RankGroup:
         return None
 
     def _leave_at_once(self, interruption: Optional[BaseException]) -> None:
-        cause = f"interrupted by {type(interruption).__name__}; see that rank's log"
+        cause = Message(f"interrupted by {type(interruption).__name__}", "see that rank's log")
         error = WorkerDiedError(errno.EINTR, cause, self._storage.root)
         failure = self._failure(self.rank, error)
         if self.is_hub:
@@ -190,7 +189,11 @@ class RankGroup:
     def _loss(self, rank: int, silent: bool) -> OSError:
         path = self._storage.path(self.last_seen_at.get(rank, b""))
         if silent:
-            cause = f"no sign of life for {self._timeout:g} s; check its node and the network"
+            cause = Message(
+                f"no sign of life for {self._timeout:g} s", "check its node and the network"
+            )
             return ListingStalledError(errno.ETIMEDOUT, cause, path)
-        cause = "died, or lost its connection; see its log, and whether it ran out of memory"
+        cause = Message(
+            "died, or lost its connection", "see its log, and whether it ran out of memory"
+        )
         return WorkerDiedError(errno.ECONNRESET, cause, path)

@@ -15,7 +15,7 @@ import threading
 import time
 from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple, TypeVar
 
-from ....pool import ListingStalledError, WorkerDiedError
+from ....errors import ListingStalledError, Message, WorkerDiedError, option, text
 from ....pool.mailbox import Mailbox
 from ....pool.results import attempt, unwrap
 from .base import Communicator
@@ -28,6 +28,11 @@ _TICK = 0.1
 _GRACE_SECONDS = 3
 _STORE_LINGER_SECONDS = 0.5
 _NAME_AN_INTERFACE = "set GLOO_SOCKET_IFNAME to an interface that reaches all nodes"
+_SAME_CALL = text(
+    "with {}, every rank must make the same call: if one is only late, raise {}",
+    option("distributed"),
+    option("stall_timeout"),
+)
 
 T = TypeVar("T")
 
@@ -63,7 +68,7 @@ def from_all_ranks(value: T) -> List[T]:
     try:
         dist.all_gather_object(values, value)
     except RuntimeError as error:
-        cause = "another rank has failed, died or fallen silent; see its log"
+        cause = Message("another rank has failed, died or fallen silent", "see its log")
         raise WorkerDiedError(errno.ECONNRESET, cause) from error
     return values
 
@@ -104,11 +109,13 @@ def _meet(
     except (IncompleteError, UnableError) as error:
         time.sleep(_STORE_LINGER_SECONDS)  # this process may hold the store, and be about to exit
         if isinstance(error, UnableError):
-            raise ConnectionError(errno.ENOTCONN, str(error), root) from None
-        raise ListingStalledError(errno.ETIMEDOUT, str(error), root) from None
+            raise ConnectionError(
+                errno.ENOTCONN, Message(str(error), _NAME_AN_INTERFACE), root
+            ) from None
+        raise ListingStalledError(errno.ETIMEDOUT, Message(str(error), _SAME_CALL), root) from None
     except (RuntimeError, TimeoutError) as error:
-        cause = (
-            "the job's store, which rank 0 or its launcher holds, is gone or silent; see its log"
+        cause = Message(
+            "the job's store, which rank 0 or its launcher holds, is gone or silent", "see its log"
         )
         raise WorkerDiedError(errno.ECONNRESET, cause, root) from error
     own_store = dist.PrefixStore(f"{number}/gloo", store)
@@ -118,9 +125,9 @@ def _meet(
             timeout, lambda: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit)
         )
     except (RuntimeError, TimeoutError) as error:
-        cause = (
-            f"rank {dist.get_rank()} cannot connect to the others; see whether one has died,"
-            f" or {_NAME_AN_INTERFACE}"
+        cause = Message(
+            f"rank {dist.get_rank()} cannot connect to the others",
+            f"see whether one has died, or {_NAME_AN_INTERFACE}",
         )
         raise ConnectionError(errno.ENOTCONN, cause, root) from error
     return _Gloo(gloo, rank, job_ranks)
@@ -132,7 +139,7 @@ def _obstacle(dist: Any) -> str:
         dist.ProcessGroupGloo(dist.HashStore(), 0, 1, _NO_LIMIT)
     except RuntimeError as error:
         cause = str(error).partition("\n")[0].rpartition(". ")[2]
-        return f"rank {dist.get_rank()}: gloo cannot start ({cause}); {_NAME_AN_INTERFACE}"
+        return f"rank {dist.get_rank()}: gloo cannot start ({cause})"
     return ""
 
 

@@ -21,7 +21,7 @@ _LONGEST_PAUSE = 0.2
 
 
 class IncompleteError(Exception):
-    """Says who is missing, and what to do about it."""
+    """Says which ranks are missing."""
 
 
 class UnableError(Exception):
@@ -93,9 +93,7 @@ class Rendezvous:
     def _give_up(self, timeout: float) -> None:
         absent = [name for rank, name in enumerate(self._job_ranks) if not self._count(rank)]
         self._propose(
-            f"{name_ranks(absent or self._job_ranks[:1])} did not join the listing in"
-            f" {timeout:g} s; with distributed=, every rank must make the same call:"
-            " if one is only late, raise stall_timeout"
+            f"{name_ranks(absent or self._job_ranks[:1])} did not join the listing in {timeout:g} s"
         )
 
     def _first_of_outcomes(self, outcome: str) -> str:
