@@ -9,11 +9,11 @@ from .posix.storage import PosixStorage
 
 Root = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 
-_URL = re.compile(r"([A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*://")
+URL_START = r"([A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*://"
 
 
 def is_url(text: str) -> bool:
-    return bool(_URL.match(text))
+    return bool(re.match(URL_START, text))
 
 
 def storage_for(
@@ -31,7 +31,7 @@ def storage_for(
         from .daos import storage_for_url as daos_storage
 
         return daos_storage(text, storage_options or {})
-    if _URL.match(text):
+    if is_url(text):
         from .urls import storage_for_url
 
         return storage_for_url(text, storage_options or {})

@@ -23,6 +23,7 @@ from typing import (
     Union,
 )
 
+from ..packed import NameRules
 from ..system.heartbeat import Heartbeat
 from ..system.shared_memory import Bytes
 
@@ -41,15 +42,6 @@ class Part(NamedTuple):
     """The rest of a scan, or some of it, for any walker to do. See ``Storage.parts_travel``."""
 
     token: Any  # picklable, and not None
-
-
-class NameRules(NamedTuple):
-    """The filters that need only a name, in the form that the scanner takes."""
-
-    keep_hidden: bool
-    suffixes: bytes  # packed, in lower case, each with its dot; empty accepts every name
-    trust_suffixes: bool
-    max_depth: int  # 0 for no limit
 
 
 class Earlier(NamedTuple):

@@ -13,7 +13,6 @@ from __future__ import generator_stop
 import collections
 import itertools
 import math
-import os
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
@@ -21,6 +20,7 @@ from typing import Any, Deque, Generator, Iterable, Iterator, List, Optional, Tu
 
 from ..index import FileIndex
 from ..packed import numbers_in
+from ..system.per_process import PerProcess
 
 Contents = Union[bytes, Exception]
 
@@ -51,7 +51,7 @@ class Reader:
         self._largest: Optional[float] = None
         self._slowness = 0.0
         self._stint, self._reads_in_stint = _FIRST_STINT, 0
-        self._threads: Optional[Tuple[int, ThreadPoolExecutor]] = None  # with the owner's pid
+        self._threads: PerProcess[ThreadPoolExecutor] = PerProcess()
 
     def __reduce__(self) -> Tuple[Any, ...]:
         return Reader, (self.index, self._bytes_ahead)
@@ -90,9 +90,9 @@ class Reader:
 
     def stop_threads(self, wait: bool = True) -> None:
         """End the threads. A later read starts new ones if it needs them."""
-        threads, self._threads = self._threads, None
-        if threads and threads[0] == os.getpid():
-            threads[1].shutdown(wait)
+        threads = self._threads.drop()
+        if threads:
+            threads.shutdown(wait)
 
     def close(self, disconnect: bool = False) -> None:
         """End the threads and, if asked, the connection, unless another reader is using it."""
@@ -152,10 +152,7 @@ class Reader:
                 future.cancel()
 
     def _executor(self) -> ThreadPoolExecutor:
-        threads = self._threads
-        if threads is None or threads[0] != os.getpid():
-            threads = self._threads = os.getpid(), ThreadPoolExecutor(_THREADS, "pfsd-read")
-        return threads[1]
+        return self._threads.get(lambda: ThreadPoolExecutor(_THREADS, "pfsd-read"))
 
     def _in_batches(self, positions: Iterator[int]) -> Iterator[Contents]:
         batch: List[int] = []

@@ -10,7 +10,7 @@ import re
 from collections import defaultdict
 from typing import Any, Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
 
-from ..backends import Root, storage_for
+from ..backends import URL_START, Root, storage_for
 from ..backends.base import Storage
 from ..packed import Files, directory_key, encode_path, pack, pack_numbers
 from ..system.shared_memory import freeze
@@ -21,7 +21,7 @@ from .view import FileIndex
 
 Place = Callable[[int], str]  # says where the path at a position came from, for an error
 
-URL = re.compile(rb"([A-Za-z][\w+.-]*::)*[A-Za-z][\w+.-]*://")
+URL = re.compile(URL_START.encode())
 
 
 def from_paths(

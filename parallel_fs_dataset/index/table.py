@@ -16,8 +16,7 @@ Marking every 16th name costs half a byte a file, where an offset for each would
 import bisect
 from typing import Any, Dict, Iterator, Optional, Tuple
 
-from .. import scanner
-from ..packed import Files, numbers_in
+from ..packed import Files, join_paths, numbers_in
 from ..system.shared_memory import Frozen, view_of
 
 MARK_EVERY = 16
@@ -111,4 +110,4 @@ class Table:
         first, last = self.directory_of(start), self.directory_of(stop - 1)
         directories = self.directories.between(first, last + 1)
         stops = self.starts[first + 1 : last + 2].cast("B")
-        return scanner.paths(prefix, directories, stops, start, self.names.between(start, stop))
+        return join_paths(prefix, directories, stops, start, self.names.between(start, stop))

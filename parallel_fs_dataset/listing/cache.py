@@ -20,8 +20,7 @@ from ..index.file_format import frame
 from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
 from ..packed import FILE, encode_path
-from ..pool import Job, start_workers
-from ..system.heartbeat import Heartbeat
+from ..pool.calls import call_with_deadline
 from ..system.user_warnings import warn
 from .filters import Filters
 from .options import Options, Selection
@@ -155,21 +154,7 @@ class Cache:
         )
 
     def _watched(self, action: Callable[[frame.Beat], T]) -> T:
-        def handler(heartbeat: Heartbeat) -> Callable[[object], object]:
-            heartbeat.start(b"")
-            return lambda _: [action(heartbeat.beat)]
-
-        job = Job(handler, lambda _: self._path, 1, self._options.stall_timeout)
-        thread = start_workers(job, 0, None)
-        try:
-            thread.submit(True)
-            outcome = None
-            while outcome is None:
-                outcome = thread.next_result(1)
-        finally:
-            thread.close()
-        result: T = outcome[0]
-        return result
+        return call_with_deadline(action, self._path, self._options.stall_timeout)
 
 
 def _own_path(key: str) -> str:

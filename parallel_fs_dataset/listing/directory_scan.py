@@ -7,7 +7,6 @@ contributes nothing, and one that is tried again gives no duplicates.
 import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from .. import scanner
 from ..backends.base import Entries, Part, ScanRequest, Storage
 from ..index.stats import FilteredCounts
 from ..packed import (
@@ -23,6 +22,9 @@ from ..packed import (
     UNKNOWN,
     Files,
     directory_key,
+    name_offsets,
+    sort_files,
+    take_files,
     unpack,
 )
 from .errors import TRANSIENT
@@ -41,7 +43,7 @@ def _taken(run: Entries, kinds: bytes, *wanted: int) -> Files:
     files, mask = Files(run.names, run.sizes, run.mtimes), kinds.translate(table_for(*wanted))
     if 1 not in mask:
         return Files(b"")
-    return Files(*scanner.take(files, mask)) if 0 in mask else files
+    return take_files(files, mask) if 0 in mask else files
 
 
 class DirectoryScan:
@@ -94,7 +96,7 @@ class DirectoryScan:
                 names, *columns = zip(*pieces)
                 whole = (b"".join(column) if all(column) else b"" for column in columns)
                 pieces = [Files(b"".join(names), *whole)]
-            yield directory, Files(*scanner.sort(pieces.pop()))
+            yield directory, sort_files(pieces.pop())
 
     def _take_in(self, run: Entries) -> None:
         if run.directory != self.directory:
@@ -138,7 +140,7 @@ class DirectoryScan:
     def _inspect(self, run: Entries, sized: bool) -> None:
         """Ask about each entry in the order read, in growing batches, timing the answers."""
         started, done, size = time.monotonic(), 0, _FIRST_BATCH
-        marks = memoryview(scanner.marks(run.names, _FIRST_BATCH, 0, 0)).cast("q")
+        marks = memoryview(name_offsets(run.names, _FIRST_BATCH, 0, 0)).cast("q")
 
         def batch(start: int, count: int) -> Entries:
             low, high = start // _FIRST_BATCH, (start + count) // _FIRST_BATCH

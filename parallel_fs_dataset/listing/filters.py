@@ -5,8 +5,7 @@ import itertools
 import re
 from typing import Iterator, List
 
-from .. import scanner
-from ..backends.base import Entries, NameRules
+from ..backends.base import Entries
 from ..packed import (
     BROKEN_LINK,
     DIRECTORY,
@@ -19,8 +18,10 @@ from ..packed import (
     PRUNED,
     REJECTED,
     UNKNOWN,
+    NameRules,
     encode_path,
     pack,
+    screen_names,
     unpack,
 )
 from . import globs
@@ -88,7 +89,7 @@ class Filters:
 
     def _screen(self, run: Entries) -> bytes:
         kinds = run.kinds.translate(_AS_FILES) if self._selection.all_but_directories else run.kinds
-        kinds = scanner.screen(run.names, kinds, self.rules)
+        kinds = screen_names(run.names, kinds, self.rules)
         if 0 < (self._selection.max_depth or 0) <= run.directory.count(b"/") + 1:
             kinds = kinds.translate(_TOO_DEEP)
         if not self._matches and BROKEN_LINK not in kinds:
@@ -140,7 +141,7 @@ class Filters:
         """Judge a directory that a flat scan reached directly: DIRECTORY, HIDDEN or PRUNED."""
         components = directory.replace(b"/", b"\0")
         kinds = bytes([DIRECTORY]) * components.count(0)
-        if HIDDEN in scanner.screen(components, kinds, self.rules):
+        if HIDDEN in screen_names(components, kinds, self.rules):
             return HIDDEN
         if 0 < self.rules.max_depth <= len(kinds):
             return PRUNED

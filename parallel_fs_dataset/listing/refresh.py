@@ -10,12 +10,12 @@ import time
 from typing import List, NamedTuple, Optional, Tuple
 
 from ..backends.base import DirectoryStatus, Earlier, Entries, Storage
-from ..backends.posix.stamps import SECOND, now
 from ..index.build.reusing import children_of, number_of
 from ..index.directory_stamps import NO_STAMP, Stamp, record_at
 from ..index.stats import FilteredCounts
 from ..index.table import Table
 from ..packed import FILE
+from ..system.clock import SECOND, now
 from ..system.heartbeat import Heartbeat
 from .options import Selection
 

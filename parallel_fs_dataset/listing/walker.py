@@ -18,6 +18,7 @@ from ..index.table import Table
 from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
 from ..system.heartbeat import Heartbeat
+from ..system.retry import Retries
 from .directory_scan import DirectoryScan
 from .errors import TRANSIENT, explain_failure
 from .filters import Filters
@@ -193,24 +194,21 @@ class Walker:
         entries: Optional[Entries],
         unchanged: Optional[Unchanged],
     ) -> DirectoryScan:
-        pauses = list(_RETRY_PAUSES)
+        retries = Retries(_RETRY_PAUSES, lambda error: getattr(error, "errno", 0) in TRANSIENT)
         while True:
             self._request.heartbeat.start(directory)
             scan = DirectoryScan(self._storage, self._filters, self._request, directory)
-            scan.last_attempt = not pauses
+            scan.last_attempt = not retries.pauses_left
             scan.notes_links = bool(self._refresher)
-            try:
+            with retries:
                 if unchanged:
                     scan.stat_again(unchanged)
                 else:
                     scan.scan(part, entries)
                 return scan
-            except OSError as error:
-                if error.errno not in TRANSIENT or not pauses:
-                    raise
-                logger.info("%r: %s; trying again", self._storage.path(directory), error.strerror)
+            logger.info("%r: a transient error; trying again", self._storage.path(directory))
             self._request.heartbeat.beat()
-            time.sleep(pauses.pop(0))
+            time.sleep(retries.pause)
             entries = None
 
     def _fail(

@@ -1,57 +1,30 @@
-"""Packed names: the form in which names travel, so that no Python object is kept per file.
+"""Names and numbers packed into bytes, and all that is done to them without unpacking.
 
-Packed names are one ``bytes`` in which each name is followed by a NUL. Kinds are one byte a name.
-Sizes and mtimes are one native int64 a name, or empty where they are not known.
-
-A path is relative to the root. A directory's path ends in ``/``, and the root's is empty, so a
-file's path is always its directory's path plus its name.
+``scanner.forms`` describes the packed forms. Other packages take them from here.
 """
 
 import os
-from array import array
-from typing import Iterable, List, NamedTuple
+from typing import Sequence
 
-from ..system.shared_memory import Bytes
+from .. import scanner
+from ..scanner.forms import *  # noqa: F403
+from ..scanner.forms import Files as Files
 
-# The scanner's C header has the same values.
-FILE = ord("f")
-DIRECTORY = ord("d")
-LINK = ord("l")
-UNKNOWN = ord("?")  # the storage did not say
-OTHER = ord("o")  # FIFO, socket, device
-# Found by inspection:
-LINKED_DIRECTORY = ord("D")
-BROKEN_LINK = ord("b")
-FAILED = ord("x")
-GONE = ord("g")  # deleted since the directory was read
-# Set by filters:
-HIDDEN = ord("h")
-REJECTED = ord("r")  # a file that is not wanted
-PRUNED = ord("p")  # a directory that is not walked
+join_paths = scanner.paths
+name_offsets = scanner.marks
+screen_names = scanner.screen
 
 
-class Files(NamedTuple):
-    """Packed names with their columns."""
-
-    names: Bytes
-    sizes: Bytes = b""
-    mtimes: Bytes = b""
+def sort_files(files: Files) -> Files:
+    return Files(*scanner.sort(files))
 
 
-def pack(names: Iterable[bytes]) -> bytes:
-    return b"\0".join([*names, b""])
+def merge_files(pieces: Sequence[Files]) -> Files:
+    return Files(*scanner.merge(pieces))
 
 
-def unpack(packed: Bytes) -> List[bytes]:
-    return bytes(packed).split(b"\0")[:-1]
-
-
-def pack_numbers(numbers: Iterable[int]) -> bytes:
-    return array("q", numbers).tobytes()
-
-
-def numbers_in(packed: Bytes) -> memoryview:
-    return memoryview(packed).cast("q")
+def take_files(files: Files, mask: bytes) -> Files:
+    return Files(*scanner.take(files, mask))
 
 
 def prefixed(prefix: bytes, packed: bytes) -> bytes:

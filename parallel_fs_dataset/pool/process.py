@@ -5,13 +5,13 @@ import errno
 import logging
 import os
 import signal
-import threading
 import time
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable, List, Optional
 
 from ..errors import Message, WorkerDiedError, option, text
 from ..system.heartbeat import HEARTBEAT_SIZE, HeartbeatSample, read_heartbeat
+from ..system.per_process import PerProcess
 from ..system.shared_memory import SharedBytes, nameless_file
 from . import cpython, log_forwarding, worker_main
 
@@ -24,7 +24,7 @@ GUARD_HINT = text(
 )
 
 # One worker is started at a time, so that none inherits the half-made links of another.
-_starting = {os.getpid(): threading.Lock()}
+_starting = PerProcess[None]()
 
 
 def handled_signals() -> List[int]:
@@ -39,10 +39,7 @@ class WorkerProcess:
         self.threads = 1
         self._start_method = context.get_start_method()
         with contextlib.ExitStack() as links:
-            # A lock by process id: a fork may have copied the parent's while it was held.
-            with _starting.setdefault(
-                os.getpid(), threading.Lock()
-            ), contextlib.ExitStack() as lent:
+            with _starting.lock, contextlib.ExitStack() as lent:
                 self._start(context, loop, links, lent)
             self._links = links.pop_all()
 

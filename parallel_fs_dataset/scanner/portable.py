@@ -1,4 +1,4 @@
-"""The scanner in Python, for machines with no compiler. ``names`` describes the packed forms."""
+"""The scanner in Python, for machines with no compiler. ``forms`` describes the packed forms."""
 
 from __future__ import generator_stop
 
@@ -11,8 +11,9 @@ import stat
 import struct
 from typing import Any, Iterator, List, Sequence, Tuple
 
-from ..backends.base import NameRules
-from ..packed import (
+from ..system.heartbeat import Heartbeat
+from ..system.shared_memory import Bytes
+from .forms import (
     BROKEN_LINK,
     DIRECTORY,
     FAILED,
@@ -25,13 +26,12 @@ from ..packed import (
     REJECTED,
     UNKNOWN,
     Files,
+    NameRules,
     numbers_in,
     pack,
     pack_numbers,
     unpack,
 )
-from ..system.heartbeat import Heartbeat
-from ..system.shared_memory import Bytes
 
 Columns = Tuple[bytes, bytes, bytes]  # names, sizes, mtimes
 

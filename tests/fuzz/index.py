@@ -17,10 +17,11 @@ import sys
 import tempfile
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import NameRules, ScanRequest
+from parallel_fs_dataset.backends.base import ScanRequest
 from parallel_fs_dataset.index.build.reusing import blocks_of, split_hints_of
 from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
+from parallel_fs_dataset.packed import NameRules
 from parallel_fs_dataset.system.heartbeat import Heartbeat
 from tests.support.saved import assert_same, resealed, varied_index
 from tests.support.trees import Link, write_tree

@@ -6,8 +6,8 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
-from parallel_fs_dataset.listing import worker_counts
 from tests.support.overlap import Overlap
+from parallel_fs_dataset.system import cpus
 
 PATHS = [f"{folder}/{number}.jpg" for folder in "abcd" for number in range(50)]
 
@@ -132,8 +132,8 @@ def test_stats_in_one_large_directory_overlap(tree):
 )
 def test_default_respects_affinity_quota_and_local_ranks(monkeypatch, files, ranks, expected):
     files = {"/proc/self/cgroup": "1:cpu:/\n0::/job/step\n", **files}
-    monkeypatch.setattr(worker_counts, "_read", lambda path: files.get(path, ""))
+    monkeypatch.setattr(cpus, "_read", lambda path: files.get(path, ""))
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", ranks)
 
-    assert worker_counts.usable_cpus() == expected
+    assert cpus.usable_cpus() == expected

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from parallel_fs_dataset.backends.base import NameRules
 from parallel_fs_dataset.backends.posix import ext4_split
-from parallel_fs_dataset.packed import Files, numbers_in, pack, pack_numbers, unpack
+from parallel_fs_dataset.packed import Files, NameRules, numbers_in, pack, pack_numbers, unpack
 from parallel_fs_dataset.scanner import portable
 from parallel_fs_dataset.system.heartbeat import Heartbeat
 from tests.support.trees import Link

@@ -14,9 +14,9 @@ from fsspec.compression import compr
 from fsspec.utils import infer_compression
 
 from ...packed import DIRECTORY, FILE, LINK, OTHER
+from ...system.clock import SECOND
 from ..remote.base import to_bytes
 
-_SECOND = 10**9
 _NAME_IS_UTF8 = 0x800
 _MADE_ON_DOS, _MADE_ON_UNIX = 0, 3
 _KNOWN_BY_CONTENT = (None, "gzip", "bz2", "xz", "lzma")  # to tarfile
@@ -32,7 +32,7 @@ class Member(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _local_time(clock: Tuple[int, ...]) -> int:
-    return int(time.mktime(cast(Any, (*clock, 0, 0, -1)))) * _SECOND
+    return int(time.mktime(cast(Any, (*clock, 0, 0, -1)))) * SECOND
 
 
 def _zip_name(info: zipfile.ZipInfo) -> bytes:

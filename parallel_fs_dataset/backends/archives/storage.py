@@ -28,11 +28,11 @@ from typing import (
 
 from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK
+from ...system.per_process import PerProcess
 from ..base import DirectoryStatus, ScanRequest, Storage
 from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes
-from ..remote.connection import PerProcess
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose, one_line
 from ..remote.files import guarded_file
@@ -205,5 +205,5 @@ class ArchiveStorage(UrlStorage):
         return guarded_file(file, self.path(path), lambda: self._call(path))
 
     def close(self) -> None:
-        self._contents.close()
+        self._contents.drop()
         self._container.close()

@@ -11,15 +11,16 @@ import threading
 from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
 
 from ...errors import Message, system_error
+from ...system.per_process import PerProcess
 from ..base import DirectoryStatus, Entries, Part, ScanRequest
 from .address import Address
 
-_locks: Dict[int, threading.RLock] = {}
+_connecting: PerProcess[None] = PerProcess()
 
 
 def process_lock() -> threading.RLock:
     """Guards connecting. A forked child has its own, whoever held the parent's."""
-    return _locks.setdefault(os.getpid(), threading.RLock())
+    return _connecting.lock
 
 
 class Settings(NamedTuple):

@@ -3,9 +3,10 @@
 import errno
 import io
 import os
-from typing import Any, Callable, ContextManager, Optional
+from typing import Any, Callable, ContextManager
 
 from ...errors import system_error
+from ...system.per_process import PerProcess
 from .driver import OpenFile
 
 
@@ -17,17 +18,14 @@ class RawFile(io.RawIOBase):
         self._opener = opener
         self._naming = naming
         self._position = 0
-        self._opened: Optional[OpenFile] = None
-        self._opened_in = 0
+        self._opened: PerProcess[OpenFile] = PerProcess()
         self._file()
 
     def _file(self) -> OpenFile:
         if self.closed:
             raise ValueError("I/O operation on closed file")
-        if self._opened is None or self._opened_in != os.getpid():
-            with self._naming():
-                self._opened, self._opened_in = self._opener(), os.getpid()
-        return self._opened
+        with self._naming():
+            return self._opened.get(self._opener)
 
     def readable(self) -> bool:
         return True
@@ -57,5 +55,5 @@ class RawFile(io.RawIOBase):
         return rest
 
     def close(self) -> None:
-        self._opened = None
+        self._opened.drop()
         super().close()

@@ -14,8 +14,9 @@ import os
 import stat
 from typing import Any, Iterator, List, Optional, Sequence, Tuple, Union
 
-from ...errors import Message, Text, system_error, text
+from ...errors import Message, Text, text
 from ...packed import DIRECTORY, FILE, pack, pack_numbers
+from ...system.retry import Retries
 from ..base import Entries, Part, ScanRequest
 from . import shim
 from .address import Address
@@ -28,7 +29,7 @@ from .shim import MAGIC
 logger = logging.getLogger("parallel_fs_dataset")
 
 _LARGEST_BATCH = 64  # the shim overruns its stack beyond this
-_READ_ATTEMPTS = 3
+_READ_PAUSES = (0, 0)
 _USE_LIBDFS = Text(
     'pass storage_options={"driver": "libdfs"}', "pass --storage-options driver=libdfs"
 )
@@ -159,13 +160,11 @@ class PydaosDriver(Driver):
         check(code)
 
     def read(self, path: bytes) -> bytes:
-        for _ in range(_READ_ATTEMPTS):
-            try:
+        # A file that has shrunk since its size was asked gives EIO.
+        retries = Retries(_READ_PAUSES, lambda error: getattr(error, "errno", 0) == errno.EIO)
+        while True:
+            with retries:
                 return super().read(path)
-            except OSError as error:
-                if error.errno != errno.EIO:  # which is also what a file that has shrunk gives
-                    raise
-        raise system_error(errno.EIO)
 
     def read_together(self, paths: Sequence[bytes]) -> Optional[List[bytes]]:
         contents: List[bytes] = []

@@ -6,7 +6,6 @@ import contextlib
 import errno
 import functools
 import io
-import os
 from typing import (
     Any,
     BinaryIO,
@@ -24,6 +23,7 @@ from typing import (
 )
 
 from ...errors import Message
+from ...system.per_process import PerProcess
 from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
 from . import library
 from .address import Address, parse_url
@@ -61,7 +61,7 @@ class DaosStorage(Storage):
         self.drivers = drivers
         self.root = address.url(address.directory)
         self._settings = settings
-        self._connection: Optional[Tuple[int, Driver]] = None  # with its process
+        self._connection: PerProcess[Driver] = PerProcess()
         # Where there is none, a saved index must still open: only connecting fails.
         usable = (DRIVERS[name] for name in drivers if not DRIVERS[name].obstacle())
         self.driver_type = next(usable, None)
@@ -75,13 +75,7 @@ class DaosStorage(Storage):
     @property
     def driver(self) -> Driver:
         """This process's connection."""
-        connection = self._connection
-        if connection is None or connection[0] != os.getpid():
-            with process_lock():
-                connection = self._connection
-                if connection is None or connection[0] != os.getpid():
-                    connection = self._connection = os.getpid(), self._connect()
-        return connection[1]
+        return self._connection.get(self._connect)
 
     def _connect(self) -> Driver:
         if self.driver_type is None:
@@ -94,11 +88,12 @@ class DaosStorage(Storage):
                     " folders to LD_LIBRARY_PATH and PYTHONPATH",
                 ),
             )
-        disconnect_dropped()
-        return self.driver_type(self.address, self._settings)
+        with process_lock():
+            disconnect_dropped()
+            return self.driver_type(self.address, self._settings)
 
     def close(self) -> None:
-        self._connection = None  # calls under way and open files keep it until they end
+        self._connection.drop()  # calls under way and open files keep it until they end
         disconnect_dropped()
 
     @contextlib.contextmanager

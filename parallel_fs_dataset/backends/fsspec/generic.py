@@ -16,10 +16,11 @@ from fsspec.asyn import sync
 
 from ...errors import Message, system_error
 from ...packed import DIRECTORY
+from ...system.per_process import PerProcess
 from ..base import ScanRequest
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
-from ..remote.connection import PerProcess, close_file_system
+from ..remote.connection import close_file_system, leave_the_parent
 from ..remote.entries import Entry, entry_from_info
 from ..remote.errors import Verdict, diagnose
 from ..remote.files import guarded_file
@@ -54,6 +55,7 @@ class FsspecStorage(UrlStorage):
             self.start_method = "fork"
 
     def _connect(self) -> Any:
+        leave_the_parent()
         file_system = self._address.connect()
         with contextlib.suppress(AttributeError):
             file_system.dircache.use_listings_cache = False
@@ -188,4 +190,4 @@ class FsspecStorage(UrlStorage):
             self._fs.pipe_file(self._name(path), data)
 
     def close(self) -> None:
-        self._connection.close()
+        self._connection.drop()

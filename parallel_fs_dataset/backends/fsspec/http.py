@@ -15,6 +15,7 @@ from ...errors import Message
 from ...packed import DIRECTORY, FILE
 from ..base import ScanRequest
 from ..remote.base import to_bytes, to_text
+from ..remote.connection import leave_the_parent
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose
 from .generic import FsspecStorage
@@ -47,6 +48,7 @@ class HttpStorage(FsspecStorage):
             options["headers"] = {"Authorization": basic, **options.get("headers", {})}
         if link.parts.query:
             options.setdefault("params", parse_qsl(link.parts.query, keep_blank_values=True))
+        leave_the_parent()
         return link.driver(**options)
 
     def _name(self, path: bytes) -> str:

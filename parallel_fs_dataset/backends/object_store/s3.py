@@ -15,11 +15,12 @@ from urllib.parse import unquote
 from fsspec.asyn import sync
 
 from ...errors import Message, system_error
+from ...system.per_process import PerProcess
+from ...system.retry import Retries
 from ..base import Entries, Part, ScanRequest
 from ..fsspec.generic import FsspecStorage
 from ..remote.address import Address
 from ..remote.base import to_bytes, to_text
-from ..remote.connection import PerProcess
 from ..remote.errors import Verdict
 from .key_ranges import Scan
 from .s3_errors import diagnose_s3
@@ -38,7 +39,7 @@ class S3Storage(FsspecStorage):
         if not self._place.strip("/"):
             raise ValueError(f"{self.root} names no bucket; write s3://BUCKET/FOLDER")
         # s3fs could not read the pages of a client that parses them early.
-        self._lister: PerProcess[Any] = PerProcess(self._disconnect)
+        self._listing_connection: PerProcess[Any] = PerProcess(self._disconnect)
 
     @property
     def location(self) -> str:
@@ -71,7 +72,7 @@ class S3Storage(FsspecStorage):
         self, directory: bytes, part: Any, request: ScanRequest
     ) -> Iterator[Union[Entries, Part]]:
         with self._guard(directory):
-            file_system = self._lister.get(self._connect)
+            file_system = self._listing_connection.get(self._connect)
             bucket, prefix = self._locate(file_system, directory)
             ask = functools.partial(sync, file_system.loop, _ask, file_system, bucket, prefix)
             scan = Scan(ask, directory, request)
@@ -93,17 +94,12 @@ class S3Storage(FsspecStorage):
 
     async def _fetch(self, file_system: Any, path: bytes) -> bytes:
         # botocore tries a request again, but not the reading of its body.
-        pauses = list(_BODY_PAUSES)
+        retries = Retries(_BODY_PAUSES, lambda error: True)
         while True:
             reply = await file_system._call_s3("get_object", **self._object(file_system, path))
-            try:
-                return bytes(await reply["Body"].read())
-            except Exception:
-                if not pauses:
-                    raise
-            finally:
-                reply["Body"].close()
-            await asyncio.sleep(pauses.pop(0))
+            with retries, contextlib.closing(reply["Body"]) as body:
+                return bytes(await body.read())
+            await asyncio.sleep(retries.pause)
 
     def _name(self, path: bytes) -> str:
         return self._place + to_text(path) if path else self._base
@@ -117,7 +113,7 @@ class S3Storage(FsspecStorage):
         """Keys need no folders, and s3fs would make a missing bucket."""
 
     def close(self) -> None:
-        self._lister.close()
+        self._listing_connection.drop()
         super().close()
 
 

@@ -5,20 +5,16 @@ what was read only if that tick was over when the reading began: if they were ol
 """
 
 import os
-import sys
-import time
 import zlib
 from typing import NamedTuple, Optional
 
+from ...system.clock import SECOND
 from ...system.mounts import mount_of
 from ..base import DirectoryStatus
 
-SECOND = 1_000_000_000
 _TICKS = SECOND // 50  # the kernel's file clock advances at least every 10 ms
 _WHOLE_SECONDS = 2 * SECOND  # for a file system that keeps no fractions
 _ANOTHER_CLOCK = 300 * SECOND  # how far a server, or another client, may be behind
-_FILE_CLOCK = 5 if sys.platform == "linux" else time.CLOCK_REALTIME  # CLOCK_REALTIME_COARSE
-
 _SERVERS = {b"lustre", b"nfs", b"nfs4"}
 
 
@@ -29,11 +25,6 @@ class Volume(NamedTuple):
     salt: int  # tells its inode numbers from another's, in the same way on every node
     margin: int  # in nanoseconds
     fewest_links: int  # a directory with fewer is not vouched for
-
-
-def now() -> int:
-    """Read the clock that files are stamped from. On a busy host it can lag far behind."""
-    return int(time.clock_gettime(_FILE_CLOCK) * SECOND)
 
 
 def volume_of(descriptor: int, device: int) -> Optional[Volume]:

@@ -23,9 +23,10 @@ from typing import (
 from ... import scanner
 from ...errors import Message
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, encode_path, numbers_in, unpack
+from ...system.clock import now
 from ..base import DirectoryStatus, Entries, FastWalkResult, Part, ScanRequest, Storage
 from . import ext4_split
-from .stamps import Volume, now, probe_of, volume_of
+from .stamps import Volume, probe_of, volume_of
 
 _PATH_MAX = 4096
 _NAME_MAX = 255

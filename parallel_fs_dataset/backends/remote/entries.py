@@ -7,9 +7,9 @@ import re
 from typing import Any, Iterable, Mapping, NamedTuple, Optional
 
 from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
+from ...system.clock import SECOND
 from ..base import Entries
 
-_SECOND = 10**9
 _TIME_FIELDS = [
     "mtime",
     "LastModified",
@@ -37,17 +37,17 @@ def nanoseconds(moment: Any) -> Optional[int]:
     if isinstance(moment, (int, float)):
         return round(moment * 10**6) * 1000
     if isinstance(moment, datetime.datetime):
-        return calendar.timegm(moment.utctimetuple()) * _SECOND + moment.microsecond * 1000
+        return calendar.timegm(moment.utctimetuple()) * SECOND + moment.microsecond * 1000
     if not isinstance(moment, str):
         return None
     match = _TIME.fullmatch(moment)
     if not match:
         fields = email.utils.parsedate_tz(moment)
-        return email.utils.mktime_tz(fields) * _SECOND if fields else None
+        return email.utils.mktime_tz(fields) * SECOND if fields else None
     *clock, fraction, hours, minutes = match.groups("0")
     ahead = int(hours) * 3600 + int(minutes) * (-60 if hours.startswith("-") else 60)
     seconds = calendar.timegm(tuple(map(int, clock))) - ahead
-    return seconds * _SECOND + int(fraction[:9].ljust(9, "0"))
+    return seconds * SECOND + int(fraction[:9].ljust(9, "0"))
 
 
 def entry_from_info(name: bytes, info: Mapping[str, Any]) -> Entry:

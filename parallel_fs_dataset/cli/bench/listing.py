@@ -9,7 +9,8 @@ from ...index import FileIndex
 from ...index.stats import Stats
 from ...listing.options import Options
 from ...listing.run import list_with
-from ...listing.worker_counts import usable_cpus, walkers_and_threads
+from ...listing.worker_counts import walkers_and_threads
+from ...system.cpus import usable_cpus
 from ..ranks import Rank
 from . import Result, rate
 from .memory import PeakMemory

@@ -15,11 +15,11 @@ from typing import Callable, Generator, Iterator, List, NamedTuple, Optional
 from ...errors import Message
 from ...index import FileIndex
 from ...listing.options import Options
-from ...listing.worker_counts import usable_cpus
 from ...pool import Job, start_workers
+from ...pool.calls import results_of
+from ...system.cpus import usable_cpus
 from ...system.heartbeat import Heartbeat
 from ..ranks import Rank
-from ..tasks import results_of
 from . import Result, rate
 from .memory import PeakMemory
 

@@ -10,7 +10,7 @@ from ...backends.base import Storage
 from ...index import FileIndex
 from ...listing.errors import nothing_found
 from ...listing.options import Options
-from ...listing.worker_counts import usable_cpus
+from ...system.cpus import usable_cpus
 from .. import exits, flags, parser, ranks
 from ..bench import Result, pydaos_baseline
 from ..bench.listing import Listings, usual_sweep

@@ -17,12 +17,12 @@ from ...listing.options import Options
 from ...listing.progress import Progress
 from ...listing.worker_counts import walkers_and_threads
 from ...pool import Job, Workers, start_workers
+from ...pool.calls import results_of
 from ...system.heartbeat import Heartbeat
 from .. import exits, flags, parser, synthetic_trees
 from ..output import messages
 from ..output.destination import explained
 from ..output.reports import counted, in_bytes
-from ..tasks import results_of
 
 HELP = """\
 Write a synthetic dataset into a folder, bucket or DAOS container that is empty

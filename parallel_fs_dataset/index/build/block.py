@@ -3,8 +3,7 @@
 import itertools
 from typing import Iterator, List, NamedTuple, Optional
 
-from ... import scanner
-from ...packed import Files, directory_key, numbers_in, pack, pack_numbers, unpack
+from ...packed import Files, directory_key, join_paths, numbers_in, pack, pack_numbers, unpack
 from ...system.shared_memory import Bytes
 
 
@@ -45,7 +44,7 @@ class Block(NamedTuple):
 
     def packed_paths(self, prefix: bytes = b"") -> bytes:
         stops = pack_numbers(itertools.accumulate(numbers_in(self.counts)))
-        return scanner.paths(prefix, self.directories, stops, 0, self.files.names)
+        return join_paths(prefix, self.directories, stops, 0, self.files.names)
 
 
 def count_names(names: Bytes) -> int:

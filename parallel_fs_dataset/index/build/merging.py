@@ -9,8 +9,7 @@ import heapq
 import itertools
 from typing import Iterable, Iterator, List, Set, Tuple
 
-from ... import scanner
-from ...packed import Files, directory_key, pack_numbers
+from ...packed import Files, directory_key, merge_files, pack_numbers
 from ...system.shared_memory import Bytes
 from ..directory_stamps import joined
 from .block import Block
@@ -67,7 +66,7 @@ def _interleave(parts: List[Block]) -> Block:
         Files(names, sizes if sized else b"", mtimes if timed else b"")
         for names, sizes, mtimes in (part.files for part in parts)
     ]
-    files = Files(*scanner.merge(pieces))
+    files = merge_files(pieces)
     count = sum(part.file_count for part in parts)
     return Block(
         parts[0].directories, pack_numbers([count]), pack_numbers([len(files.names)]), files

@@ -3,8 +3,7 @@
 import operator
 from typing import Iterable, Iterator, List, Optional, Tuple
 
-from ... import scanner
-from ...packed import directory_key, numbers_in, pack_numbers
+from ...packed import directory_key, name_offsets, numbers_in, pack_numbers
 from ..directory_stamps import RECORD
 from ..table import Table
 from .block import Block
@@ -59,7 +58,7 @@ def _block(table: Table, first: int, stop: int) -> Block:
     starts = table.starts[first : stop + 1].tolist()
     files = table.files(starts[0], starts[-1])
     if starts[-1] - starts[0] < _SMALL * (stop - first):
-        every = numbers_in(scanner.marks(files.names, 1, 0, 0) + pack_numbers([len(files.names)]))
+        every = numbers_in(name_offsets(files.names, 1, 0, 0) + pack_numbers([len(files.names)]))
         offsets = [every[row - starts[0]] for row in starts]
     else:
         offsets = list(map(table.names.offset, starts))

@@ -5,8 +5,7 @@ import os
 from array import array
 from typing import Dict, Iterable, List, Set
 
-from ... import scanner
-from ...packed import numbers_in, pack_numbers
+from ...packed import name_offsets, numbers_in, pack_numbers
 from ...system.shared_memory import SHARE_FROM, Bytes, Frozen, SharedBytes, nameless_file, write_at
 from ..table import MARK_EVERY, Layout, Table
 from .block import Block
@@ -70,7 +69,7 @@ class _Writer:
 
     def add(self, block: Block) -> None:
         names, offset = block.files.names, self._layout["names"][1]
-        self._append("name_marks", scanner.marks(names, MARK_EVERY, self._file_count, offset))
+        self._append("name_marks", name_offsets(names, MARK_EVERY, self._file_count, offset))
         self._append("names", names)
         for column in _COLUMNS:
             if column in self._layout:
@@ -87,7 +86,7 @@ class _Writer:
     def finish(self) -> Table:
         sections: Dict[str, Bytes] = {
             "directories": self._directories,
-            "directory_marks": scanner.marks(self._directories, MARK_EVERY, 0, 0),
+            "directory_marks": name_offsets(self._directories, MARK_EVERY, 0, 0),
             "starts": pack_numbers(itertools.accumulate(self._counts)),
         }
         if self._stamp_size:

@@ -8,8 +8,7 @@ names and the fingerprint are not: a forged file can say what it likes, but do n
 import operator
 from typing import Any, Iterator, Mapping, Sequence
 
-from ... import scanner
-from ...packed import numbers_in
+from ...packed import name_offsets, numbers_in
 from ...system.shared_memory import Bytes
 from ..directory_stamps import RECORD
 from ..table import MARK_EVERY, Table
@@ -64,7 +63,7 @@ def _verdicts(packed: Bytes, marks: memoryview, count: int) -> Iterator[bool]:
         own, after = marks[first : first + _GROUPS_AT_ONCE], first + _GROUPS_AT_ONCE
         start, stop = own[0], marks[after] if after < len(marks) else len(packed)
         yield start <= own[-1] < stop <= len(packed) and packed[stop - 1] == 0
-        yield scanner.marks(packed[start:stop], MARK_EVERY, 0, start) == own.tobytes()
+        yield name_offsets(packed[start:stop], MARK_EVERY, 0, start) == own.tobytes()
         in_last = min(MARK_EVERY, count - MARK_EVERY * (first + len(own) - 1))
         yield bytes(packed[own[-1] : stop]).count(0) == in_last
 

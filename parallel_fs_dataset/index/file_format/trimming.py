@@ -8,8 +8,7 @@ from typing import Iterator, Sequence, Tuple
 
 import numpy as np
 
-from ... import scanner
-from ...packed import Files
+from ...packed import Files, take_files
 from ..build.block import BlockMaker
 from ..build.writing import build_table
 from ..table import Table
@@ -35,7 +34,7 @@ def trimmed(table: Table, rows: Sequence[int]) -> Tuple[Table, memoryview]:
         mask = np.zeros(kept[until - 1] + 1 - first, np.uint8)
         mask[kept[at:until] - first] = 1
         files = table.files(first, first + len(mask))
-        blocks.add(table.directories[directory], Files(*scanner.take(files, mask.tobytes())))
+        blocks.add(table.directories[directory], take_files(files, mask.tobytes()))
         at = until
     smaller = build_table(blocks.finish(), stat=table.column("sizes") is not None)
     return smaller, memoryview(kept.searchsorted(chosen).astype(np.int64).tobytes()).cast("q")

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import NameRules, Part, ScanRequest
-from parallel_fs_dataset.packed import DIRECTORY, unpack
+from parallel_fs_dataset.backends.base import Part, ScanRequest
+from parallel_fs_dataset.packed import DIRECTORY, NameRules, unpack
 from parallel_fs_dataset.system.heartbeat import Heartbeat
 
 from .listing import connected, in_index_order, listed

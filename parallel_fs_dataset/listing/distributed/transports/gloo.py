@@ -16,15 +16,14 @@ import time
 from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple, TypeVar
 
 from ....errors import ListingStalledError, Message, WorkerDiedError, option, text
-from ....pool.mailbox import Mailbox
-from ....pool.results import attempt, unwrap
+from ....pool.calls import call_with_deadline
 from .base import Communicator
 from .rendezvous import IncompleteError, Rendezvous, UnableError
 
 # A gloo timeout ends every connection of the group, so deadlines are kept by the callers.
 _NO_LIMIT = datetime.timedelta(days=20)
 _UNUSED_CHANNEL = 1 << 20
-_TICK = 0.1
+
 _GRACE_SECONDS = 3
 _STORE_LINGER_SECONDS = 0.5
 _NAME_AN_INTERFACE = "set GLOO_SOCKET_IFNAME to an interface that reaches all nodes"
@@ -102,9 +101,14 @@ def _meet(
     dist: Any, store: Any, rank: int, job_ranks: Sequence[int], timeout: float, root: str
 ) -> Communicator:
     rendezvous = Rendezvous(store, rank, job_ranks)
+    # A frozen store blocks past every timeout of torch's, and is deaf to Ctrl-C.
+    deadline = 1.5 * timeout + _GRACE_SECONDS
     try:
-        number = _within(
-            timeout, lambda: rendezvous.attend(timeout, _obstacle(dist)), rendezvous.abandon
+        number = call_with_deadline(
+            lambda _: rendezvous.attend(timeout, _obstacle(dist)),
+            root,
+            deadline,
+            rendezvous.abandon,
         )
     except (IncompleteError, UnableError) as error:
         time.sleep(_STORE_LINGER_SECONDS)  # this process may hold the store, and be about to exit
@@ -121,8 +125,8 @@ def _meet(
     own_store = dist.PrefixStore(f"{number}/gloo", store)
     limit = datetime.timedelta(seconds=min(timeout, _NO_LIMIT.total_seconds()))
     try:
-        gloo = _within(
-            timeout, lambda: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit)
+        gloo = call_with_deadline(
+            lambda _: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit), root, deadline
         )
     except (RuntimeError, TimeoutError) as error:
         cause = Message(
@@ -141,26 +145,6 @@ def _obstacle(dist: Any) -> str:
         cause = str(error).partition("\n")[0].rpartition(". ")[2]
         return f"rank {dist.get_rank()}: gloo cannot start ({cause})"
     return ""
-
-
-def _within(
-    timeout: float, action: Callable[[], Any], abandon: Callable[[], None] = lambda: None
-) -> Any:
-    """Call torch in a thread: a frozen store blocks past every timeout, and is deaf to Ctrl-C."""
-    outcome = Mailbox()
-    thread = threading.Thread(target=lambda: outcome.put(attempt(action)), daemon=True)
-    thread.start()
-    try:
-        waited = 0.0
-        while waited < 1.5 * timeout + _GRACE_SECONDS:
-            result = outcome.get(_TICK)
-            if result is not None:
-                return unwrap(result)
-            waited += _TICK
-        raise TimeoutError
-    finally:
-        abandon()
-        thread.join(1)
 
 
 class _Gloo(Communicator):
