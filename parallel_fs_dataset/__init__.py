@@ -9,14 +9,15 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, List
 
-from .index import FileIndex
-from .listing import list_files
+from .api import FileIndex
+from .api.list_files import list_files
+from .errors import IndexFormatError, ListingStalledError, WorkerDiedError
 
 if TYPE_CHECKING:
+    from .api.align import align
     from .datasets.compat.torchvision import DatasetFolder, ImageFolder
     from .datasets.iterable import IterableDataset
     from .datasets.map_style import Dataset
-    from .index.align import align
 
 __version__ = "0.1.0"
 __all__ = [
@@ -38,7 +39,7 @@ _IMPORTED_ON_USE = {
     "DatasetFolder": ".datasets.compat.torchvision",
     "ImageFolder": ".datasets.compat.torchvision",
     "IterableDataset": ".datasets.iterable",
-    "align": ".index.align",
+    "align": ".api.align",
 }
 
 

@@ -11,7 +11,7 @@ from typing import Callable
 
 from ..backends.base import Entries, Storage
 from ..errors import Message
-from ..index import FileIndex
+from ..index import IndexView
 from ..index.stats import FilteredCounts
 from ..listing.filters import Filters, table_for
 from ..listing.options import Options, Selection
@@ -22,21 +22,21 @@ from .output.rows import stretches
 
 
 def read_source(
-    storage: Storage, options: Options, lister: Callable[[Storage, Options], FileIndex] = list_with
-) -> FileIndex:
+    storage: Storage, options: Options, lister: Callable[[Storage, Options], IndexView] = list_with
+) -> IndexView:
     try:
         return lister(storage, options)
     except NotADirectoryError as error:
         if error.filename != storage.root:
             raise
-    from ..index.file_format.loading import is_index_file
+    from ..index.file_format.loading import is_index_file, load
 
     if not is_index_file(storage.root):
         cause = Message(
             "neither a folder nor a saved index", "give the folder that holds the files"
         )
         raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
-    index = FileIndex.load(storage.root, storage_options=options.storage_options)
+    index = load(storage.root, None, options.storage_options)
     if options.selection.hidden and index.stats.hidden:
         warn(
             Message(
@@ -48,7 +48,7 @@ def read_source(
     return _filtered(index, options.selection)
 
 
-def _filtered(index: FileIndex, selection: Selection) -> FileIndex:
+def _filtered(index: IndexView, selection: Selection) -> IndexView:
     # Hidden names that were worth saving are worth showing.
     filters = Filters(selection._replace(hidden=True))
     if not (filters.prunes or selection.extensions):
@@ -59,6 +59,5 @@ def _filtered(index: FileIndex, selection: Selection) -> FileIndex:
             kinds = filters.screen(Entries(directory, pack(names), bytes([FILE]) * len(names)))
             wanted = kinds.translate(table_for(FILE))
             kept.extend(itertools.compress(itertools.count(start), wanted))
-    subset = index[kept]
-    subset._left_out = index._left_out.plus(FilteredCounts(files=len(index) - len(kept)))
-    return subset
+    left_out = index.left_out.plus(FilteredCounts(files=len(index) - len(kept)))
+    return index.subset(kept).replace(left_out=left_out)

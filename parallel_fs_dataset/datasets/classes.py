@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Dict, Iterator, Mapping, Optional, Tuple
 
 import numpy as np
 
-from ..index import FileIndex
+from ..index import IndexView
 from ..index.selecting import numbers_at, rows_at
 from ..index.table import Table
 from ..packed import encode_path, numbers_in, unpack
@@ -97,12 +97,12 @@ class FolderClasses:
     def of_row(self, row: int) -> int:
         return self._classes[bisect.bisect_right(self._starts, row) - 1]
 
-    def of_each(self, index: FileIndex) -> "NDArray[np.int64]":
-        rows = rows_at(index._rows, np.arange(len(index), dtype=np.int64))
+    def of_each(self, index: IndexView) -> "NDArray[np.int64]":
+        rows = rows_at(index.rows, np.arange(len(index), dtype=np.int64))
         runs = np.searchsorted(np.asarray(self._starts), rows, side="right") - 1
         return numbers_at(self._classes.cast("B"), runs.data)
 
-    def files_to_keep(self, index: FileIndex) -> "Optional[NDArray[np.bool_]]":
+    def files_to_keep(self, index: IndexView) -> "Optional[NDArray[np.bool_]]":
         """Return a mask of the files in a wanted folder, or None for all. Refuse a root file."""
         if self._all_have_a_class:
             return None
@@ -110,7 +110,7 @@ class FolderClasses:
         in_root = np.flatnonzero(classes == _IN_ROOT)
         if len(in_root):
             raise ValueError(
-                f"{index[int(in_root[0])]!r} is in the root, so it has no class folder"
+                f"{index.path(int(in_root[0]))!r} is in the root, so it has no class folder"
                 f" ({len(in_root):,} such file(s)); leave it out with extensions= or exclude=,"
                 " or choose another target"
             )

@@ -7,7 +7,7 @@ import numbers
 import operator
 from typing import TYPE_CHECKING, Any, Dict, Iterator, Mapping, Optional, Tuple
 
-from ..listing.options import _flag, _one_of
+from ..listing.options import check_flag, one_of
 from ..system.user_warnings import warn
 from . import ranks
 from .epochs import Epochs
@@ -91,10 +91,10 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
     ) -> None:
         order = Order(
             files=0,
-            shuffle=_flag("shuffle", shuffle),
+            shuffle=check_flag("shuffle", shuffle),
             seed=_whole("seed", seed, lowest=None),
             batch_size=_whole("batch_size", batch_size, 1),
-            uneven=_one_of("pad", "drop", "keep")("uneven", uneven),
+            uneven=one_of("pad", "drop", "keep")("uneven", uneven),
         )
         self._given_rank = _given_rank(rank, world_size)
         self._pickled_rank: Optional[Partition] = None
@@ -187,7 +187,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
                 reader.stop_threads(wait=False)
 
     def _digest(self) -> str:
-        each = sorted(reader.index.fingerprint for reader in self._readers)
+        each = sorted(reader.index.fingerprint() for reader in self._readers)
         return each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()
 
     def _settings(self) -> Dict[str, Any]:

@@ -18,7 +18,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
 from typing import Any, Deque, Generator, Iterable, Iterator, List, Optional, Tuple, Union, overload
 
-from ..index import FileIndex
+from ..index import IndexView
 from ..packed import numbers_in
 from ..system.per_process import PerProcess
 
@@ -45,7 +45,7 @@ _in_use: "weakref.WeakSet[Reader]" = weakref.WeakSet()
 class Reader:
     """Keep one for each index: it learns how the storage behaves. It pickles and survives forks."""
 
-    def __init__(self, index: FileIndex, bytes_ahead: int = BYTES_AHEAD) -> None:
+    def __init__(self, index: IndexView, bytes_ahead: int = BYTES_AHEAD) -> None:
         self.index = index
         self._bytes_ahead = bytes_ahead
         self._largest: Optional[float] = None
@@ -59,7 +59,7 @@ class Reader:
     def each(self, positions: Iterable[int]) -> Generator[Contents, None, None]:
         """Yield each file's bytes, or the error that reading it raised. Positions may be lazy."""
         _in_use.add(self)
-        storage, remaining = self.index._storage, iter(positions)
+        storage, remaining = self.index.storage, iter(positions)
         if storage.batches_reads:
             yield from self._in_batches(remaining)
             return
@@ -84,7 +84,7 @@ class Reader:
 
     def one(self, position: int, limit: float = math.inf) -> Optional[Contents]:
         try:
-            return self.index._storage.read_within(self.index._relative(position), limit)
+            return self.index.storage.read_within(self.index.relative(position), limit)
         except Exception as error:
             return error
 
@@ -98,8 +98,8 @@ class Reader:
         """End the threads and, if asked, the connection, unless another reader is using it."""
         self.stop_threads()
         _in_use.discard(self)
-        storage = self.index._storage
-        if disconnect and not any(other.index._storage is storage for other in _in_use):
+        storage = self.index.storage
+        if disconnect and not any(other.index.storage is storage for other in _in_use):
             storage.close()
 
     def _measure(self, contents: Contents) -> int:
@@ -110,9 +110,9 @@ class Reader:
         return size
 
     def _expected_size(self, position: int) -> float:
-        sizes = self.index._table.column("sizes")
+        sizes = self.index.table.column("sizes")
         if sizes is not None:
-            return max(numbers_in(sizes)[self.index._rows[position]], 0)
+            return max(numbers_in(sizes)[self.index.rows[position]], 0)
         if self._largest is None:
             return self._bytes_ahead
         return max(self._largest * _HEADROOM, self._bytes_ahead // _FILES_AHEAD)
@@ -170,7 +170,7 @@ class Reader:
     def _batch(self, positions: List[int]) -> Iterator[Contents]:
         batch: Iterable[Contents]
         try:
-            batch = self.index._storage.read([self.index._relative(at) for at in positions])
+            batch = self.index.storage.read([self.index.relative(at) for at in positions])
         except Exception as error:
             # One bad file fails the whole batch. Reading singly finds it, and saves the others.
             batch = map(self.one, positions) if len(positions) > 1 else [error]

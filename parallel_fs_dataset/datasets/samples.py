@@ -18,11 +18,12 @@ from typing import (
     Union,
 )
 
+from ..api import FileIndex, unwrap, wrap
 from ..backends import Root
 from ..errors import Message
-from ..index import FileIndex
+from ..index import IndexView
 from ..listing.errors import nothing_found
-from ..listing.options import _CHECKS, _one_of, parse_options
+from ..listing.options import CHECKS, one_of, parse_options
 from ..listing.run import list_with
 from ..system.shared_memory import map_in
 from ..system.user_warnings import warn
@@ -46,8 +47,8 @@ ORDER_ARGUMENTS = ("shuffle", "seed", "batch_size", "rank", "world_size", "uneve
 def _refuse_misspelt(given: Iterable[str]) -> None:
     """Catch a near miss of a dataset's own argument, which the listing knows nothing of."""
     for name in given:
-        near = difflib.get_close_matches(name, [*_CHECKS, *_ARGUMENTS, *ORDER_ARGUMENTS], 1)
-        if near and near[0] not in _CHECKS:
+        near = difflib.get_close_matches(name, [*CHECKS, *_ARGUMENTS, *ORDER_ARGUMENTS], 1)
+        if near and near[0] not in CHECKS:
             raise TypeError(f"{name!r} is not an argument; did you mean {near[0]!r}?")
 
 
@@ -60,7 +61,7 @@ def _indexes_of(source: Source, listing_options: Mapping[str, Any]) -> List[File
                 "source must be one root, a FileIndex or a dict of them; join several datasets with"
                 " ConcatDataset, and index a list of files with FileIndex.from_paths"
             )
-        return [list_with(source, options)]
+        return [wrap(list_with(source, options))]
     if listing_options:
         raise TypeError(
             f"{', '.join(listing_options)} cannot apply to an index, which is listed already;"
@@ -76,12 +77,12 @@ def _indexes_of(source: Source, listing_options: Mapping[str, Any]) -> List[File
     return list(source.values())
 
 
-def _require_files(index: FileIndex) -> None:
-    if not len(index._table):
+def _require_files(index: IndexView) -> None:
+    if not len(index.table):
         raise nothing_found(index)
     if not len(index):
         cause = Message(
-            f"this sub-index selects none of {len(index._table):,} files", "widen the selection"
+            f"this sub-index selects none of {len(index.table):,} files", "widen the selection"
         )
         raise FileNotFoundError(errno.ENOENT, cause, index.root)
 
@@ -110,15 +111,15 @@ class Samples:
         class_to_idx = None if classes is None else checked_classes(classes)
         self.transform = transform
         self.target_transform = target_transform
-        self._read = _one_of("bytes", "file", "path")("read", read)
-        self._on_error = _one_of("raise", "replace")("on_sample_error", on_sample_error)
+        self._read = one_of("bytes", "file", "path")("read", read)
+        self._on_error = one_of("raise", "replace")("on_sample_error", on_sample_error)
 
         indexes = _indexes_of(source, listing_options)
-        _require_files(indexes[0])
+        _require_files(unwrap(indexes[0]))
         self._keys = list(source) if isinstance(source, Mapping) else None
         self._listed_here = not isinstance(source, (FileIndex, Mapping))
         self._target = target if isinstance(target, str) or callable(target) else None
-        self._folders = FolderClasses(indexes[0]._table, class_to_idx) if by_folder else None
+        self._folders = FolderClasses(unwrap(indexes[0]).table, class_to_idx) if by_folder else None
         self._targets: Any = None
         if self._folders:
             indexes = self._in_classes(indexes, self._folders)
@@ -130,18 +131,19 @@ class Samples:
                     " give one for each file, in the index's order"
                 )
         self._has_target = target is not None
-        self._first = indexes[0]
-        for index in indexes:
-            map_in(index._table.buffer)
-            if not isinstance(index._selection, range):
-                map_in(index._selection)
-        self._readers = [Reader(index, BYTES_AHEAD // len(indexes)) for index in indexes]
+        self._indexes, views = indexes, list(map(unwrap, indexes))
+        self._first = views[0]
+        for index in views:
+            map_in(index.table.buffer)
+            if not isinstance(index.selection, range):
+                map_in(index.selection)
+        self._readers = [Reader(index, BYTES_AHEAD // len(views)) for index in views]
         self.class_to_idx = dict(self._folders.class_to_idx) if self._folders else None
         self.classes = list(self.class_to_idx) if self.class_to_idx else None
 
     @staticmethod
     def _in_classes(indexes: List[FileIndex], folders: FolderClasses) -> List[FileIndex]:
-        keep = folders.files_to_keep(indexes[0])
+        keep = folders.files_to_keep(unwrap(indexes[0]))
         if keep is None:
             return indexes
         if not keep.any():
@@ -157,7 +159,7 @@ class Samples:
     @property
     def index(self) -> Any:
         """The FileIndex of the samples, or for a dict source a dict of them."""
-        return self._shaped([reader.index for reader in self._readers])
+        return self._shaped(self._indexes)
 
     @property
     def targets(self) -> Any:
@@ -205,7 +207,7 @@ class Samples:
             try:
                 return self._build(position, fetched)
             except Exception as raised:
-                error = naming(raised, *(reader.index[position] for reader in self._readers))
+                error = naming(raised, *(index[position] for index in self._indexes))
             failures += 1
             if self._on_error == "raise":
                 raise error
@@ -220,7 +222,7 @@ class Samples:
             if self._read == "file":
                 return self._build_from_files(position)
             if self._read == "path":
-                return self._finish(position, [reader.index[position] for reader in self._readers])
+                return self._finish(position, [index[position] for index in self._indexes])
             fetched = [reader.one(position) for reader in self._readers]
         for contents in fetched:
             if isinstance(contents, Exception):
@@ -231,8 +233,8 @@ class Samples:
         # The files stay open on success: a transform such as PIL's open may read them later.
         files = []
         try:
-            for reader in self._readers:
-                files.append(reader.index.open(position))
+            for index in self._indexes:
+                files.append(index.open(position))
             return self._finish(position, files)
         except BaseException:
             for file in files:
@@ -246,10 +248,10 @@ class Samples:
         if not self._has_target:
             return sample
         if self._folders:
-            target: Any = self._folders.of_row(self._first._rows[position])
+            target: Any = self._folders.of_row(self._first.rows[position])
         elif self._target is None:
             target = self._targets[position]
         else:
-            relpath = self._first.relpath(position)
+            relpath = self._indexes[0].relpath(position)
             target = self._target(relpath) if callable(self._target) else relpath
         return sample, target if self.target_transform is None else self.target_transform(target)

@@ -1,5 +1,5 @@
 """The packed, sorted list of files, and the ways to make, store and search one."""
 
-from .view import FileIndex
+from .view import IndexView
 
-__all__ = ["FileIndex"]
+__all__ = ["IndexView"]

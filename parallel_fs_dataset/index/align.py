@@ -6,13 +6,13 @@ through 128 bits of hash each, which keeps no Python object for a file.
 """
 
 import re
-from typing import TYPE_CHECKING, List, NamedTuple, Tuple
+from typing import TYPE_CHECKING, List, NamedTuple, Sequence
 
 import numpy as np
 
 from ..packed import prefixed, unpack
 from .find import ABSENT, distinct_rows, paths_at
-from .view import FileIndex
+from .view import IndexView
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -25,34 +25,12 @@ _EXAMPLES = 3
 class _Side(NamedTuple):
     """One index, with its stems numbered as in all the others."""
 
-    files: FileIndex
+    files: IndexView
     stems: "NDArray[np.int64]"  # by position
     counts: "NDArray[np.intp]"  # by stem: how many different files have it
 
 
-def align(*indexes: FileIndex, missing: str = "raise") -> Tuple[FileIndex, ...]:
-    """Return sub-indexes of equal length in which the files at one position belong together.
-
-    Files belong together if their relative paths are equal but for the last extension:
-    ``a/1.jpg`` and ``a/1.txt``. The order is the first index's, and its repeats are kept.
-
-    Args:
-        indexes: two or more.
-        missing: ``"raise"`` a ValueError if a file lacks a partner in any index, or ``"drop"`` it.
-
-    Raises:
-        ValueError: also if two files of one index, such as ``1.jpg`` and ``1.png``, have the
-            same partner.
-    """
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
-    for index in indexes:
-        if not isinstance(index, FileIndex):
-            raise TypeError(
-                f"align takes FileIndexes, not a {type(index).__name__}; make each with list_files"
-            )
-    if len(indexes) < 2:
-        raise TypeError(f"align takes two indexes or more, not {len(indexes)}")
+def align(indexes: Sequence[IndexView], missing: str) -> List[IndexView]:
     sides = _number_stems(indexes)
     paired = np.logical_and.reduce([side.counts > 0 for side in sides])
     for side in sides:
@@ -61,13 +39,14 @@ def align(*indexes: FileIndex, missing: str = "raise") -> Tuple[FileIndex, ...]:
         raise _unpaired(sides, paired)
     kept = np.flatnonzero(paired[sides[0].stems])
     stems = sides[0].stems[kept]
-    return (indexes[0][kept], *(side.files[_first_positions(side)[stems]] for side in sides[1:]))
+    partners = (side.files.subset(_first_positions(side)[stems]) for side in sides[1:])
+    return [indexes[0].subset(kept), *partners]
 
 
-def _stem_hashes(index: FileIndex, rows: "NDArray[np.int64]") -> "NDArray[np.int64]":
+def _stem_hashes(index: IndexView, rows: "NDArray[np.int64]") -> "NDArray[np.int64]":
     """Return two independent hashes for each row. They hold within this process only."""
     hashes, done = np.empty((2, len(rows)), dtype=np.int64), 0
-    for chunk in paths_at(index._table, rows):
+    for chunk in paths_at(index.table, rows):
         stems, count = _EXTENSION.sub(b"\0", chunk), chunk.count(0)
         for half, salt in zip(hashes, (b"", b"/")):
             salted = unpack(prefixed(salt, stems))
@@ -76,7 +55,7 @@ def _stem_hashes(index: FileIndex, rows: "NDArray[np.int64]") -> "NDArray[np.int
     return hashes
 
 
-def _number_stems(indexes: Tuple[FileIndex, ...]) -> List[_Side]:
+def _number_stems(indexes: Sequence[IndexView]) -> List[_Side]:
     rows, held = zip(*map(distinct_rows, indexes))
     numbers = _numbered(np.concatenate(list(map(_stem_hashes, indexes, rows)), axis=1))
     total = numbers.max(initial=-1) + 1
@@ -110,7 +89,7 @@ def _refuse_ambiguity(side: _Side, paired: "NDArray[np.bool_]") -> None:
     ambiguous = paired & (side.counts > 1)
     if ambiguous.any():
         stem = side.stems[ambiguous[side.stems].argmax()]
-        first, second = sorted(set(side.files[side.stems == stem].relpaths()))[:2]
+        first, second = sorted(set(side.files.subset(side.stems == stem).relpaths()))[:2]
         raise ValueError(
             f"{first!r} and {second!r} in {side.files.root!r} differ only in extension, so their"
             f" pairing is ambiguous ({ambiguous.sum():,} such name(s) in all);"
@@ -121,9 +100,9 @@ def _refuse_ambiguity(side: _Side, paired: "NDArray[np.bool_]") -> None:
 def _unpaired(sides: List[_Side], paired: "NDArray[np.bool_]") -> ValueError:
     findings = []
     for number, side in enumerate(sides, 1):
-        alone = side.files[~paired[side.stems]]
+        alone = side.files.subset(~paired[side.stems])
         if alone:
-            examples = ", ".join(map(repr, alone[:_EXAMPLES].relpaths()))
+            examples = ", ".join(map(repr, alone.subset(slice(_EXAMPLES)).relpaths()))
             more = ", ..." if len(alone) > _EXAMPLES else ""
             findings.append(
                 f"{len(alone):,} file(s) of index {number}, in {alone.root!r} ({examples}{more})"

@@ -14,11 +14,10 @@ import numpy as np
 from ..backends import Root
 from ..packed import directory_key, encode_path, pack, unpack
 from .table import Table
+from .view import IndexView
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from .view import FileIndex
 
 ABSENT = -1
 _CHUNK_FILES = 1 << 13
@@ -27,17 +26,17 @@ _SEARCH_COST = 100
 _LONE_PATH_COST = 16
 
 
-def find(index: "FileIndex", relpaths: Iterable[Root]) -> "NDArray[np.int64]":
+def find(index: IndexView, relpaths: Iterable[Root]) -> "NDArray[np.int64]":
     """Return the first position of each path, or -1."""
     if isinstance(relpaths, (str, bytes, os.PathLike)):
         raise TypeError(f"find takes a list of relative paths; for one, pass [{relpaths!r}]")
     wanted = [_encoded(relpath) for relpath in relpaths]
-    table = index._table
+    table = index.table
     if len(wanted) * _SEARCH_COST < len(table):
         rows = np.array([_search(table, path) for path in wanted], dtype=np.int64)
     else:
         rows = _scan(table, wanted)
-    return _positions(index._rows, rows, len(table))
+    return _positions(index.rows, rows, len(table))
 
 
 def _encoded(relpath: Root) -> bytes:
@@ -95,9 +94,9 @@ def _positions(shown: Sequence[int], rows: "NDArray[np.int64]", size: int) -> "N
     return np.where(present[nearest] == rows, candidates[first[nearest]], ABSENT)
 
 
-def distinct_rows(index: "FileIndex") -> "Tuple[NDArray[np.int64], NDArray[np.intp]]":
+def distinct_rows(index: IndexView) -> "Tuple[NDArray[np.int64], NDArray[np.intp]]":
     """Return the rows that the index shows, ascending, and which of them each position holds."""
-    shown = index._rows
+    shown = index.rows
     if isinstance(shown, range):
         rows, direction = np.arange(shown.start, shown.stop, shown.step), np.sign(shown.step)
         return rows[::direction], np.arange(len(rows))[::direction]

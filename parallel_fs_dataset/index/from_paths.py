@@ -17,7 +17,7 @@ from ..system.shared_memory import freeze
 from .build.block import Block
 from .build.writing import build_table
 from .columns import Column
-from .view import FileIndex
+from .view import IndexView
 
 Place = Callable[[int], str]  # says where the path at a position came from, for an error
 
@@ -26,7 +26,7 @@ URL = re.compile(URL_START.encode())
 
 def from_paths(
     relpaths: Iterable[Root], root: Root, storage_options: Optional[Mapping[str, Any]]
-) -> FileIndex:
+) -> IndexView:
     if isinstance(relpaths, (str, bytes, os.PathLike)):
         raise TypeError("relpaths is one path; pass a list, or read a file with from_manifest()")
     storage = storage_for(root, storage_options)
@@ -151,7 +151,7 @@ def index_of(
     columns: Optional[Mapping[str, Column]] = None,
     sizes: Optional[Sequence[int]] = None,
     mtimes: Optional[Sequence[int]] = None,
-) -> FileIndex:
+) -> IndexView:
     """Make an index of tidy relative paths. The other arguments have a value for each path."""
     by_directory: Dict[bytes, List[bytes]] = defaultdict(list, {b"": []})
     for path in dict.fromkeys(relpaths):
@@ -171,7 +171,7 @@ def index_of(
         rows = list(map(row_of.__getitem__, relpaths))
     files = Files(b"".join(names), _by_row(sizes, rows), _by_row(mtimes, rows))
     block = Block(pack(directories), pack_numbers(counts), pack_numbers(map(len, names)), files)
-    return FileIndex(
+    return IndexView(
         storage,
         build_table([block], stat=sizes is not None and mtimes is not None),
         rows=None if rows is None else freeze(pack_numbers(rows)),

@@ -14,11 +14,10 @@ import numpy as np
 
 from ..packed import encode_path, unpack
 from .find import distinct_rows, paths_at
+from .view import IndexView
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
-
-    from .view import FileIndex
 
 _TOLERANCE = 1e-6  # lets float32 fractions pass
 
@@ -32,8 +31,8 @@ def split_hash(keys: Iterable[bytes], seed: int) -> "NDArray[np.float64]":
 
 
 def split(
-    index: "FileIndex", fractions: Sequence[float], seed: int, key: Optional[Callable[[str], Any]]
-) -> List["FileIndex"]:
+    index: IndexView, fractions: Sequence[float], seed: int, key: Optional[Callable[[str], Any]]
+) -> List[IndexView]:
     """Return a sub-index for each fraction, each in the index's own order."""
     borders = _borders(fractions)
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
@@ -42,12 +41,12 @@ def split(
         raise TypeError(f"key must be a function of the relative path, not {key!r}")
     rows, held = distinct_rows(index)
     sides, done = np.empty(len(rows), dtype=np.min_scalar_type(len(borders))), 0
-    for chunk in paths_at(index._table, rows):
+    for chunk in paths_at(index.table, rows):
         keys = unpack(chunk) if key is None else _keys(chunk, key)
         sides[done : done + len(keys)] = np.searchsorted(borders, split_hash(keys, seed), "right")
         done += len(keys)
     by_position = sides[held]
-    return [index[by_position == side] for side in range(len(borders))]
+    return [index.subset(by_position == side) for side in range(len(borders))]
 
 
 def _borders(fractions: Sequence[float]) -> List[float]:

@@ -15,7 +15,7 @@ from typing import Callable, Optional, TypeVar
 
 from ..backends.base import Entries, Storage
 from ..errors import IndexFormatError, ListingStalledError, Message, message_of
-from ..index import FileIndex
+from ..index import IndexView
 from ..index.file_format import frame
 from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
@@ -40,15 +40,14 @@ class CacheNotWrittenWarning(UserWarning):
     """The listing is whole, and the next one cannot start from it."""
 
 
-def list_cached(storage: Storage, options: Options, progress: Progress) -> FileIndex:
+def list_cached(storage: Storage, options: Options, progress: Progress) -> IndexView:
     started = time.monotonic()
     cache = Cache(storage, options)
     index = cache.load()
     if index is None or options.refresh != "never":
         index = walk_into_index(storage, options, progress, index)
         cache.store(index)
-    index._stats = index._stats._replace(seconds=time.monotonic() - started)
-    return index
+    return index.replace(stats=index.stats._replace(seconds=time.monotonic() - started))
 
 
 def key_for(storage: Storage, selection: Selection) -> str:
@@ -74,10 +73,10 @@ class Cache:
         given = options.cache if isinstance(options.cache, str) else _own_path(self._key)
         self._path = frame.local_path(given)
         self._name = f"{options.cache_noun} {self._path!r}"
-        self._loaded: Optional[FileIndex] = None
+        self._loaded: Optional[IndexView] = None
         self._may_write = True
 
-    def load(self) -> Optional[FileIndex]:
+    def load(self) -> Optional[IndexView]:
         """Return the earlier listing, if there is one of this kind and ``refresh`` allows it."""
         saved = self._read()
         if saved is None:
@@ -90,10 +89,9 @@ class Cache:
         if self._options.refresh == "all":
             return None
         self._loaded = index = saved.index(self._storage)
-        index._stats = index._stats._replace(directories_read=0, seconds=0.0)
-        return index
+        return index.replace(stats=index.stats._replace(directories_read=0, seconds=0.0))
 
-    def store(self, index: FileIndex) -> None:
+    def store(self, index: IndexView) -> None:
         if not self._may_write or (self._loaded is not None and _alike(self._loaded, index)):
             return
         try:
@@ -136,7 +134,7 @@ class Cache:
             raise IndexFormatError(Message(f"{self._name} is empty", "make it anew"))
         return IndexFile(self._path, _MAP_FROM, beat)
 
-    def _write(self, index: FileIndex, beat: frame.Beat) -> None:
+    def _write(self, index: IndexView, beat: frame.Beat) -> None:
         path = self._path
         if not os.path.exists(path):
             private = self._options.cache is True
@@ -172,15 +170,15 @@ def _would_list(storage: Storage, selection: Selection, path: str) -> bool:
     return (not folder or filters.walks(entry.directory)) and FILE in filters.screen(entry)
 
 
-def _alike(old: FileIndex, new: FileIndex) -> bool:
+def _alike(old: IndexView, new: IndexView) -> bool:
     """Tell whether saving the new listing would keep nothing that the old one lacks."""
     notes = [
-        (index.stats.hidden, index._left_out._replace(example=b""), list(map(str, index.errors)))
+        (index.stats.hidden, index.left_out._replace(example=b""), list(map(str, index.errors)))
         for index in (old, new)
     ]
     if notes[0] != notes[1]:
         return False
-    ours, theirs = old._table.sections, new._table.sections
+    ours, theirs = old.table.sections, new.table.sections
     sizes = {name: len(data) for name, data in ours.items()}
     return ours is theirs or (
         sizes == {name: len(data) for name, data in theirs.items()}

@@ -5,7 +5,7 @@ import os
 import re
 
 from ..errors import Message, Text, explain, message_of, option, text
-from ..index import FileIndex
+from ..index import IndexView
 
 TRANSIENT = (errno.ESTALE, errno.EINTR, errno.EAGAIN)
 
@@ -37,9 +37,9 @@ def explain_failure(error: OSError, path: str, at_root: bool, dangling: bool) ->
     return explain(error, path, _NO_GLOB if is_glob else _ADVICE_AT_ROOT.get(code, advice))
 
 
-def nothing_found(index: FileIndex) -> FileNotFoundError:
+def nothing_found(index: IndexView) -> FileNotFoundError:
     """Say what an empty index's listing saw, and what it filtered out."""
-    left_out, stats = index._left_out, index.stats
+    left_out, stats = index.left_out, index.stats
     example = f" (such as {os.fsdecode(left_out.example)!r})" if left_out.example else ""
     globs = text("{} or {} rule out", option("include"), option("exclude"))
     links = Text("follow_symlinks=True follows", "--no-follow-symlinks leaves out")

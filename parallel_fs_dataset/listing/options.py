@@ -123,13 +123,13 @@ def _patterns(name: str, value: Any) -> Tuple[str, ...]:
     return patterns
 
 
-def _flag(name: str, value: Any) -> bool:
+def check_flag(name: str, value: Any) -> bool:
     if isinstance(value, str) or value not in (True, False):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
-def _count_from(lowest: int) -> Callable[[str, Any], Optional[int]]:
+def count_from(lowest: int) -> Callable[[str, Any], Optional[int]]:
     def check(name: str, value: Any) -> Optional[int]:
         if value is None:
             return None
@@ -142,7 +142,7 @@ def _count_from(lowest: int) -> Callable[[str, Any], Optional[int]]:
     return check
 
 
-def _one_of(*choices: Any) -> Callable[[str, Any], Any]:
+def one_of(*choices: Any) -> Callable[[str, Any], Any]:
     def check(name: str, value: Any) -> Any:
         if value not in choices:
             raise ValueError(
@@ -194,22 +194,22 @@ def _progress(name: str, value: Any) -> Any:
     return value
 
 
-_CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
+CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
     "extensions": _extensions,
     "include": _patterns,
     "exclude": _patterns,
-    "hidden": _flag,
-    "max_depth": _count_from(1),
-    "follow_symlinks": _flag,
-    "stat": _flag,
-    "trust_extensions": _flag,
-    "on_list_error": _one_of("raise", "skip"),
-    "walkers": _count_from(0),
-    "concurrency": _count_from(1),
+    "hidden": check_flag,
+    "max_depth": count_from(1),
+    "follow_symlinks": check_flag,
+    "stat": check_flag,
+    "trust_extensions": check_flag,
+    "on_list_error": one_of("raise", "skip"),
+    "walkers": count_from(0),
+    "concurrency": count_from(1),
     "stall_timeout": _seconds,
-    "start_method": _one_of(None, *multiprocessing.get_all_start_methods()),
+    "start_method": one_of(None, *multiprocessing.get_all_start_methods()),
     "cache": _cache,
-    "refresh": _one_of("changed", "never", "all"),
+    "refresh": one_of("changed", "never", "all"),
     "distributed": _distributed,
     "storage_options": _mapping,
     "progress": _progress,
@@ -218,12 +218,12 @@ _CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
 
 def parse_options(given: Mapping[str, Any]) -> Options:
     for name in given:
-        if name not in _CHECKS:
+        if name not in CHECKS:
             import difflib
 
-            near = difflib.get_close_matches(name, list(_CHECKS), 1)
-            hint = f"did you mean {near[0]!r}?" if near else f"they are {', '.join(_CHECKS)}"
+            near = difflib.get_close_matches(name, list(CHECKS), 1)
+            hint = f"did you mean {near[0]!r}?" if near else f"they are {', '.join(CHECKS)}"
             raise TypeError(f"{name!r} is not a listing option; {hint}")
-    checked = {name: _CHECKS[name](Text(name, option(name).flags), given[name]) for name in given}
+    checked = {name: CHECKS[name](Text(name, option(name).flags), given[name]) for name in given}
     selecting = {name: checked.pop(name) for name in Selection._fields if name in checked}
     return Options(Selection(**selecting), **checked)

@@ -5,7 +5,7 @@ from typing import Callable, Iterator, Optional
 
 from ..backends.base import Storage
 from ..errors import explaining_limits
-from ..index import FileIndex
+from ..index import IndexView
 from ..index.build.block import Block
 from ..index.build.reusing import blocks_of, split_hints_of
 from ..index.build.spool import Spool
@@ -65,26 +65,26 @@ def walk(
 
 
 def walk_into_index(
-    storage: Storage, options: Options, progress: Progress, earlier: Optional[FileIndex] = None
-) -> FileIndex:
-    previous = None if earlier is None else earlier._table
+    storage: Storage, options: Options, progress: Progress, earlier: Optional[IndexView] = None
+) -> IndexView:
+    previous = None if earlier is None else earlier.table
     spool = Spool()
     with contextlib.closing(spool), walk(storage, options, spool.add, progress, previous) as totals:
         return index_from(spool, totals, storage, options, earlier)
 
 
 def index_from(
-    spool: Spool, totals: Totals, storage: Storage, options: Options, earlier: Optional[FileIndex]
-) -> FileIndex:
+    spool: Spool, totals: Totals, storage: Storage, options: Options, earlier: Optional[IndexView]
+) -> IndexView:
     blocks, left_out = spool.drain(), totals.left_out
     if earlier is not None and not blocks:  # nothing has changed
-        table, left_out = earlier._table, earlier._left_out
+        table, left_out = earlier.table, earlier.left_out
     else:
         if earlier is not None:
-            blocks += blocks_of(earlier._table, totals.reused)
+            blocks += blocks_of(earlier.table, totals.reused)
         with explaining_limits(storage.root):
             table = build_table(blocks, options.selection.stat, totals.spoiled)
     # A flat scan reads directories that no walker counts, so go by those that were spared.
     count, spared = len(table.directories), totals.stats.directories - totals.stats.directories_read
     stats = totals.stats._replace(directories=count, directories_read=max(0, count - spared))
-    return FileIndex(storage, table, errors=totals.errors(), stats=stats, left_out=left_out)
+    return IndexView(storage, table, errors=totals.errors(), stats=stats, left_out=left_out)

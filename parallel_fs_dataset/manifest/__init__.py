@@ -18,7 +18,7 @@ from typing import Any, Mapping, Optional, Sequence, Union
 from ..backends import Root
 from ..index.columns import Column, TextColumn
 from ..index.from_paths import index_of
-from ..index.view import FileIndex
+from ..index.view import IndexView
 from . import formats, placing, source, spelling
 from .lookout import Lookout
 from .sheet import Manifest
@@ -29,7 +29,7 @@ def from_manifest(
     root: Optional[Root],
     column: Union[str, int, None],
     storage_options: Optional[Mapping[str, Any]],
-) -> FileIndex:
+) -> IndexView:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"path must name a manifest file, not be a {type(path).__name__}")
     if isinstance(column, bool) or not isinstance(column, (str, int, type(None))):

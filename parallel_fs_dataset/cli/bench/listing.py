@@ -5,7 +5,7 @@ import time
 from typing import Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from ...backends.base import Storage
-from ...index import FileIndex
+from ...index import IndexView
 from ...index.stats import Stats
 from ...listing.options import Options
 from ...listing.run import list_with
@@ -43,7 +43,7 @@ class Listings:
         self._seconds = seconds
         self._rank = rank
 
-    def first(self) -> Tuple[FileIndex, Result]:
+    def first(self) -> Tuple[IndexView, Result]:
         """List once, to the end however long that takes."""
         index, run = self._timed(self._options, self._rank)
         assert index is not None
@@ -73,7 +73,7 @@ class Listings:
         if stats.seconds >= self._seconds and stats.files and stats.directories_pending:
             raise _TimeIsUpError(stats)
 
-    def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[FileIndex], _Run]:
+    def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[IndexView], _Run]:
         index = None
         rank.wait_for_all()
         with PeakMemory() as memory:

@@ -8,12 +8,12 @@ import contextlib
 import errno
 import functools
 import math
-import os
 import time
 from typing import Callable, Generator, Iterator, List, NamedTuple, Optional
 
+from ...api import wrap
 from ...errors import Message
-from ...index import FileIndex
+from ...index import IndexView
 from ...listing.options import Options
 from ...pool import Job, start_workers
 from ...pool.calls import results_of
@@ -87,7 +87,7 @@ def result_of(name: str, turn: str, readings: List[ReadResult], memory: Optional
 class Readings:
     """Every rank makes the same calls, and reads its own share."""
 
-    def __init__(self, index: FileIndex, options: Options, seconds: float, rank: Rank) -> None:
+    def __init__(self, index: IndexView, options: Options, seconds: float, rank: Rank) -> None:
         self._index = index
         self._options = options
         self._seconds = seconds
@@ -101,7 +101,7 @@ class Readings:
         options = self._options
 
         def read(batches: Batches) -> Sizes:
-            dataset = Dataset(self._index, len)
+            dataset = Dataset(wrap(self._index), len)
             return loaded_batches(
                 dataset, batches, workers, options.start_method, options.stall_timeout
             )
@@ -111,7 +111,7 @@ class Readings:
     def in_parallel(self, batch_size: int) -> Result:
         processes = min(usable_cpus(), _THREADS)
         threads = self._options.concurrency or _THREADS
-        if not self._index._storage.threads_help:
+        if not self._index.storage.threads_help:
             threads = min(threads, processes)
         read = functools.partial(self._read_in_workers, min(processes, threads), threads)
         return self._measure(f"plain, {threads} at once", read, batch_size)
@@ -120,7 +120,7 @@ class Readings:
         return self._measure("serial", functools.partial(self._read_in_workers, 1, 1), batch_size)
 
     def _read_in_workers(self, processes: int, threads: int, batches: Batches) -> Sizes:
-        storage, options = self._index._storage, self._options
+        storage, options = self._index.storage, self._options
         reader = functools.partial(_reader, self._index)
         job = Job(reader, storage.path, threads, options.stall_timeout)
         method = options.start_method or storage.start_method
@@ -140,13 +140,13 @@ class Readings:
         return result_of(name, turn, list(readings), max(peaks) or None)
 
 
-def _reader(index: FileIndex, heartbeat: Heartbeat) -> Callable[[List[int]], List[int]]:
+def _reader(index: IndexView, heartbeat: Heartbeat) -> Callable[[List[int]], List[int]]:
     def size_of(position: int) -> int:
-        heartbeat.start(os.fsencode(index.relpath(position)))
+        heartbeat.start(index.relative(position))
         try:
-            return len(index.read(position))
+            return len(wrap(index).read(position))
         except OSError as error:
             cause = Message(f"{error.strerror or error}", "exclude it with -E, or add --no-read")
-            raise OSError(error.errno or errno.EIO, cause, index[position]) from error
+            raise OSError(error.errno or errno.EIO, cause, index.path(position)) from error
 
     return lambda positions: [size_of(position) for position in positions]

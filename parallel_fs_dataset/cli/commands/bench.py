@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Mapping, Optional
 
 from ... import __version__, scanner
 from ...backends.base import Storage
-from ...index import FileIndex
+from ...index import IndexView
 from ...listing.errors import nothing_found
 from ...listing.options import Options
 from ...system.cpus import usable_cpus
@@ -106,7 +106,7 @@ class _Bench:
         if self._rank.number == 0 and messages.shows_progress(self._options.progress):
             messages.say(f"timed {section}: {result['name']} ({result['run']})")
 
-    def run(self) -> FileIndex:
+    def run(self) -> IndexView:
         arguments, report = self._arguments, self.report
         listings = Listings(self._storage, self._options, arguments.seconds, self._rank)
         index, first = listings.first()
@@ -128,7 +128,7 @@ class _Bench:
             report["seconds_to_first_batch"] = round(sum(waits), 6)
         return index
 
-    def _read(self, index: FileIndex) -> None:
+    def _read(self, index: IndexView) -> None:
         batch_size = self._arguments.batch_size
         readings = Readings(index, self._options, self._arguments.seconds, self._rank)
         try:

@@ -4,7 +4,7 @@ import argparse
 import os
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
-from ...index import FileIndex
+from ...index import IndexView
 from ...index.build.merging import is_within
 from ...packed import directory_key, unpack
 from .. import exits, flags, ranks
@@ -74,14 +74,14 @@ def run(arguments: argparse.Namespace) -> int:
     return messages.report_skips(old.errors + new.errors, arguments.verbose)
 
 
-def _recorded(index: FileIndex) -> int:
+def _recorded(index: IndexView) -> int:
     """Return the highest level at which the index can be compared."""
-    if index and index._table.column("sizes") is None:
+    if index and index.table.column("sizes") is None:
         return 0
-    return 1 if index and index._table.column("mtimes") is None else 2
+    return 1 if index and index.table.column("mtimes") is None else 2
 
 
-def _level(old: FileIndex, new: FileIndex, arguments: argparse.Namespace) -> int:
+def _level(old: IndexView, new: IndexView, arguments: argparse.Namespace) -> int:
     if arguments.compare is None:
         return min(_recorded(old), _recorded(new), 2 if old.root == new.root else 1)
     level = _LEVELS.index(arguments.compare)
@@ -95,13 +95,13 @@ def _level(old: FileIndex, new: FileIndex, arguments: argparse.Namespace) -> int
 
 
 class _Side:
-    def __init__(self, index: FileIndex, level: int) -> None:
+    def __init__(self, index: IndexView, level: int) -> None:
         self._index = index
         self._level = level
         self.places: Dict[bytes, List[slice]] = {}
         for directory, names, start in stretches(index):
             self.places.setdefault(directory, []).append(slice(start, start + len(names)))
-        storage = index._storage
+        storage = index.storage
         self._skipped: Set[bytes] = set()
         for path in (str(error.filename) for error in index.errors):
             relative = path[len(storage.prefix) : len(path) - len(storage.suffix)]
@@ -111,7 +111,7 @@ class _Side:
         """Return what is compared of each file, by its path."""
         files: Dict[bytes, Tuple[Any, ...]] = {}
         for place in self.places.get(directory, ()):
-            for rows in rows_of_index(self._index[place], PathAffixes(), self._level > 0):
+            for rows in rows_of_index(self._index.subset(place), PathAffixes(), self._level > 0):
                 columns: List[Any] = [unpack(rows.paths), *rows[1 : 1 + self._level]]
                 files.update(zip(columns[0], zip(*columns)))
         return files
@@ -121,7 +121,7 @@ class _Side:
         return bool(self._skipped) and is_within(path + b"/", self._skipped)
 
 
-def _differences(old: FileIndex, new: FileIndex, level: int) -> Iterator[List[Tuple[bytes, str]]]:
+def _differences(old: IndexView, new: IndexView, level: int) -> Iterator[List[Tuple[bytes, str]]]:
     """Yield the paths that differ, each with its kind, a directory at a time in index order."""
     before, after = _Side(old, level), _Side(new, level)
     for directory in sorted({*before.places, *after.places}, key=directory_key):

@@ -5,7 +5,7 @@ import collections
 import os
 from typing import Any, Counter, Dict, List, Mapping, Optional
 
-from ...index import FileIndex
+from ...index import IndexView
 from .. import exits, flags, ranks
 from ..output import messages
 from ..output.destination import show
@@ -51,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     return messages.report_skips(index.errors, arguments.verbose)
 
 
-def _report(index: FileIndex) -> Dict[str, Any]:
+def _report(index: IndexView) -> Dict[str, Any]:
     classes: Counter[bytes] = collections.Counter()
     extensions: Counter[bytes] = collections.Counter()
     for directory, names, _ in stretches(index):
@@ -59,11 +59,11 @@ def _report(index: FileIndex) -> Dict[str, Any]:
         # Where there is no dot past the first character, -1 + 1 leaves nothing.
         extensions.update([name[name.rfind(b".", 1) + 1 or len(name) :].lower() for name in names])
     in_root = classes.pop(b"", 0)
-    sizes, left_out = index.sizes, index._left_out
+    sizes, left_out = index.numbers("sizes"), index.left_out
     empty = None if sizes is None else (sizes == 0).nonzero()[0]
     return {
         "root": index.root,
-        "fingerprint": index.fingerprint,
+        "fingerprint": index.fingerprint(),
         "files": len(index),
         "directories": index.stats.directories,
         "files_in_root": in_root,
@@ -72,7 +72,9 @@ def _report(index: FileIndex) -> Dict[str, Any]:
         "bytes": None if sizes is None else int(sizes.sum()),
         "sizes": _spread(sizes),
         "empty_files": None if empty is None else len(empty),
-        "empty_examples": [] if empty is None else index[empty[:_MOST_ROWS]].relpaths(),
+        "empty_examples": []
+        if empty is None
+        else list(index.subset(empty[:_MOST_ROWS]).relpaths()),
         "left_out": {
             "hidden": index.stats.hidden,
             "files": left_out.files,

@@ -7,7 +7,7 @@ import os
 
 from ...backends.base import Storage
 from ...errors import Message
-from ...index import FileIndex
+from ...index import IndexView
 from ...index.build.block import Block
 from ...listing.errors import nothing_found
 from ...listing.options import Options
@@ -137,7 +137,7 @@ class _Printer:
             return PathAffixes()
         return PathAffixes(os.fsencode(storage.prefix), os.fsencode(storage.suffix))
 
-    def stream(self, storage: Storage, options: Options) -> FileIndex:
+    def stream(self, storage: Storage, options: Options) -> IndexView:
         affixes = self._affixes(storage)
 
         def receive(block: Block) -> None:
@@ -150,13 +150,13 @@ class _Printer:
 
         return stream(storage, options, receive, reduce)
 
-    def print_index(self, index: FileIndex) -> None:
+    def print_index(self, index: IndexView) -> None:
         self.files += len(index)
         if self._arguments.count:
             return
         long = self._arguments.long
-        if long and index and index._table.column("sizes") is None:
+        if long and index and index.table.column("sizes") is None:
             cause = Message("this index has no sizes for -l", "build it with `pfsd index --stat`")
             raise OSError(errno.ENODATA, cause, self._arguments.source)
-        for rows in rows_of_index(index, self._affixes(index._storage), long):
+        for rows in rows_of_index(index, self._affixes(index.storage), long):
             self._writer.write(rows)

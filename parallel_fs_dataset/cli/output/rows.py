@@ -6,7 +6,7 @@ import re
 from typing import Any, Callable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from ...backends.base import Storage
-from ...index import FileIndex
+from ...index import IndexView
 from ...index.build.block import Block
 from ...index.build.merging import without_subtrees
 from ...index.build.writing import build_table
@@ -39,12 +39,12 @@ class PathAffixes(NamedTuple):
         return paths.replace(b"\0", self.suffix + b"\0") if self.suffix else paths
 
 
-def rows_of_index(index: FileIndex, affixes: PathAffixes, long: bool) -> Iterator[Rows]:
-    columns = [index._table.column(name) for name in ("sizes", "mtimes")] if long else []
+def rows_of_index(index: IndexView, affixes: PathAffixes, long: bool) -> Iterator[Rows]:
+    columns = [index.table.column(name) for name in ("sizes", "mtimes")] if long else []
     start = 0
-    for paths in index._packed_paths(affixes.prefix):
+    for paths in index.packed_paths(affixes.prefix):
         stop = start + paths.count(0) if long else 0
-        rows = index._rows[start:stop]
+        rows = index.rows[start:stop]
         yield Rows(affixes.finish(paths), *(_at(column, rows) for column in columns))
         start = stop
 
@@ -62,10 +62,10 @@ def rows_of_block(block: Block, affixes: PathAffixes, long: bool) -> Rows:
     return Rows(paths, *(numbers_in(column).tolist() or None for column in columns))
 
 
-def stretches(index: FileIndex) -> Iterator[Tuple[bytes, List[bytes], int]]:
+def stretches(index: IndexView) -> Iterator[Tuple[bytes, List[bytes], int]]:
     """Yield a directory, names in it, and the first one's position. A directory may come again."""
     start = 0
-    for chunk in index._packed_paths():
+    for chunk in index.packed_paths():
         for stretch in re.finditer(_ONE_DIRECTORY, chunk):
             directory = stretch[1]
             names = stretch[0][len(directory) : -1].split(b"\0" + directory)
@@ -103,7 +103,7 @@ def stream(
     options: Options,
     receive: Callable[[Block], None],
     reduce: Callable[[Block], Block] = lambda block: block,
-) -> FileIndex:
+) -> IndexView:
     """Give ``receive`` every block with files, in constant memory.
 
     Return an empty index that has the listing's errors and counts. While errors are skipped, any
@@ -132,7 +132,7 @@ def stream(
         if backlog is not None:
             for block in without_subtrees(backlog, totals.spoiled) if totals.spoiled else backlog:
                 deliver(block)
-    return FileIndex(
+    return IndexView(
         storage,
         build_table([]),
         errors=totals.errors(),

@@ -25,7 +25,7 @@ from typing import (
 from ...backends.daos.address import address_of
 from ...backends.daos.driver import Settings
 from ...backends.daos.storage import DaosStorage, drivers_for
-from ...listing.options import _count_from, parse_options
+from ...listing.options import count_from, parse_options
 from ...listing.run import list_with
 from ...packed import encode_path
 from ..failures import naming
@@ -50,7 +50,7 @@ def _unchanged(data: bytearray) -> Any:
 
 
 def _positive(name: str, value: Any) -> int:
-    count = _count_from(1)(name, value)
+    count = count_from(1)(name, value)
     if count is None:
         raise TypeError(f"{name} must be a whole number, not None")
     return count
@@ -97,11 +97,11 @@ class _Files:
         """Each file's absolute path in the container and its size. None once closed."""
         if self._objects is None and not self._closed:
             index = self._reader.index
-            prefix, sizes = os.path.join(self._path, ""), index.sizes
+            prefix, sizes = os.path.join(self._path, ""), index.numbers("sizes")
             assert sizes is not None
             paths = (
                 prefix + path
-                for chunk in index._packed_paths()
+                for chunk in index.packed_paths()
                 for path in chunk[:-1].decode("utf-8", "surrogateescape").split("\0")
             )
             self._objects = list(zip(paths, sizes.tolist()))
@@ -137,7 +137,7 @@ class _Files:
         for position, contents in zip(positions, self._reader.each(positions)):
             if isinstance(contents, Exception):
                 raise contents
-            yield self._sample(contents, self._reader.index._relative(position), below_root=True)
+            yield self._sample(contents, self._reader.index.relative(position), below_root=True)
 
     def _samples_of(self, objects: Objects) -> Iterator[Any]:
         paths = [encode_path(item[0]).lstrip(b"/") for item in objects]

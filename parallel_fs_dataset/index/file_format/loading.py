@@ -19,7 +19,7 @@ from ...system.mounts import mount_of
 from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
 from ..stats import FilteredCounts, Stats
 from ..table import Table
-from ..view import FileIndex
+from ..view import IndexView
 from . import checks, frame
 from .checks import field, require, section
 from .frame import Beat, CorruptIndexError
@@ -51,7 +51,7 @@ def is_index_file(path: Root) -> bool:
 
 def load(
     path: Root, root: Optional[Root], storage_options: Optional[Mapping[str, Any]]
-) -> FileIndex:
+) -> IndexView:
     storage = None if root is None else storage_for(root, storage_options)
     saved = IndexFile(frame.local_path(path), MAP_FROM, lambda: None)
     return saved.index(storage or storage_for(saved.root, storage_options))
@@ -94,12 +94,12 @@ class IndexFile:
         require(len(self.root) <= checks.LONGEST_NAME, "root")
         self.cache_key: Optional[str] = field(header, "cache_key", str, type(None))
 
-    def index(self, storage: Storage) -> FileIndex:
+    def index(self, storage: Storage) -> IndexView:
         old_prefix = self.root.rstrip("/") + "/"
         for error in self._errors:
             if error.filename.startswith(old_prefix):
                 error.filename = storage.prefix + error.filename[len(old_prefix) :]
-        return FileIndex(
+        return IndexView(
             storage,
             self._table,
             rows=self._rows,

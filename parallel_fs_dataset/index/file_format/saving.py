@@ -9,7 +9,7 @@ from ...packed import encode_path, pack
 from ...system.atomic_write import replacing
 from ...system.shared_memory import Bytes, view_of
 from ..table import Table
-from ..view import FileIndex
+from ..view import IndexView
 from . import frame
 from .checks import LONGEST_NAME, has_overlong_name
 
@@ -17,7 +17,7 @@ _FINGERPRINT_FROM = 1 << 22  # files; for fewer, whoever needs it has it in a mo
 
 
 def save(
-    index: FileIndex,
+    index: IndexView,
     path: Root,
     cache_key: Optional[str] = None,
     beat: frame.Beat = lambda: None,
@@ -43,15 +43,15 @@ def save(
         step = rows[1] - rows[0] if len(rows) > 1 else 1
         stride = {"first": rows[0] if rows else 0, "count": len(rows), "step": step}
         if step == 1 and len(rows) >= _FINGERPRINT_FROM:
-            index._fingerprint = index.fingerprint
-    if index._errors:
-        sections["errors"] = pack(text for error in index._errors for text in _texts(error))
+            index.fingerprint()
+    if index.errors:
+        sections["errors"] = pack(text for error in index.errors for text in _texts(error))
     header = {
         "root": _portable(encode_path(index.root)),
         "rows": stride,
-        "fingerprint": index._fingerprint,
+        "fingerprint": index.known_fingerprint,
         "stats": index.stats._asdict(),
-        "left_out": {**index._left_out._asdict(), "example": _portable(index._left_out.example)},
+        "left_out": {**index.left_out._asdict(), "example": _portable(index.left_out.example)},
         "columns": _add_columns(index, sections),
         "cache_key": cache_key,
     }
@@ -67,12 +67,12 @@ def _portable(name: bytes) -> str:
     return name.decode("utf-8", "surrogateescape")
 
 
-def _table_and_rows(index: FileIndex) -> Tuple[Table, Sequence[int]]:
-    if 2 * len(index) >= len(index._table):
-        return index._table, index._rows
+def _table_and_rows(index: IndexView) -> Tuple[Table, Sequence[int]]:
+    if 2 * len(index) >= len(index.table):
+        return index.table, index.rows
     from .trimming import trimmed
 
-    return trimmed(index._table, index._rows)
+    return trimmed(index.table, index.rows)
 
 
 def _texts(error: OSError) -> List[bytes]:
@@ -82,11 +82,11 @@ def _texts(error: OSError) -> List[bytes]:
     return [kind.__name__.encode(), b"%d" % (error.errno or 0), cause, filename]
 
 
-def _add_columns(index: FileIndex, sections: Dict[str, Bytes]) -> List[Dict[str, Any]]:
+def _add_columns(index: IndexView, sections: Dict[str, Bytes]) -> List[Dict[str, Any]]:
     from ..columns import TextColumn
 
     described = []
-    for number, (name, column) in enumerate(index._columns.items()):
+    for number, (name, column) in enumerate(index.columns.items()):
         if isinstance(column, TextColumn):
             sections[f"column.{number}"] = view_of(column.text)
             sections[f"column.{number}.offsets"] = view_of(column.offsets)

@@ -6,7 +6,7 @@ from typing import Any, Dict, List, Optional
 
 from ... import __version__
 from ...backends.base import Storage
-from ...index import FileIndex
+from ...index import IndexView
 from ...index.build.spool import Spool
 from ...index.table import Table
 from ...pool import Failure
@@ -23,7 +23,7 @@ from .transports.gloo import connect
 _LEAST_TIMEOUT = 5.0  # seconds: a short limit for storage calls must not hurry whole ranks
 
 
-def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> Optional[FileIndex]:
+def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> Optional[IndexView]:
     """Return the index that all ranks get, or None if there is no other rank."""
     timeout = max(options.stall_timeout or float("inf"), _LEAST_TIMEOUT)
     communicator = connect(options.distributed, timeout, storage.root)
@@ -72,11 +72,11 @@ def _check_alike(ranks: RankGroup, settings: List[Dict[str, Any]]) -> None:
 
 
 def _config(
-    ranks: RankGroup, storage: Storage, options: Options, earlier: Optional[FileIndex]
+    ranks: RankGroup, storage: Storage, options: Options, earlier: Optional[IndexView]
 ) -> WalkerConfig:
     """Give every rank as much of the hub's earlier listing as its walkers have a use for."""
     walkers = max(1, walkers_and_threads(storage, options)[0]) * ranks.size
-    config = config_for(storage, options, walkers, None if earlier is None else earlier._table)
+    config = config_for(storage, options, walkers, None if earlier is None else earlier.table)
     if not options.cache:
         return config
     previous = copy_table(ranks, config.previous)
@@ -88,8 +88,8 @@ def _walk(
     config: WalkerConfig,
     options: Options,
     progress: Progress,
-    earlier: Optional[FileIndex],
-) -> Optional[FileIndex]:
+    earlier: Optional[IndexView],
+) -> Optional[IndexView]:
     """Return the index on the hub, and None elsewhere."""
     with contextlib.closing(Spool()) as spool:
         hub = Coordinator(ranks, spool.add, progress) if ranks.is_hub else None
@@ -104,24 +104,24 @@ def _walk(
 def _copy_index(
     ranks: RankGroup,
     storage: Storage,
-    index: Optional[FileIndex],
+    index: Optional[IndexView],
     held: Optional[Table],
     started: float,
-) -> FileIndex:
+) -> IndexView:
     """Return the hub's index, with this rank's own back end: secrets never travel.
 
     ``held`` is a table that all ranks have already.
     """
-    table = None if index is None else index._table
+    table = None if index is None else index.table
     table = held if ranks.from_hub(table is held) else copy_table(ranks, table)
     assert table is not None
     if index is not None:
-        index._stats = index._stats._replace(seconds=time.monotonic() - started)
+        index = index.replace(stats=index.stats._replace(seconds=time.monotonic() - started))
         errors = [Failure(error) for error in index.errors]
-        ranks.from_hub((errors, index.stats, index._left_out, index._fingerprint))
+        ranks.from_hub((errors, index.stats, index.left_out, index.known_fingerprint))
         return index
     errors, stats, left_out, fingerprint = ranks.from_hub(None)
-    return FileIndex(
+    return IndexView(
         storage,
         table,
         errors=[error for error in map(Failure.exception, errors) if isinstance(error, OSError)],

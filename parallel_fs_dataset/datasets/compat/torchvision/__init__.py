@@ -8,6 +8,7 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
+from ....api import wrap
 from ....backends import Root, is_url, storage_for
 from ....listing.options import parse_options
 from ....system.user_warnings import warn
@@ -95,7 +96,7 @@ class DatasetFolder(VisionDataset):
         self.samples = samples
         self.targets: Any = [s[1] for s in samples] if pairs is None else PackedList(pairs.targets)
         if not hasattr(self, "index"):  # a subclass written for torchvision may use the name
-            self.index = None if pairs is None else pairs.index
+            self.index = None if pairs is None else wrap(pairs.index)
 
         options = listings.options
         # A subclass that replaces both steps may have any root, or none.

@@ -9,7 +9,7 @@ import numpy as np
 
 from ....backends import Root, is_url, storage_for
 from ....backends.base import Storage
-from ....index import FileIndex
+from ....index import IndexView
 from ....packed import encode_path
 from .listings import Listings
 from .ordering import in_class_order
@@ -79,7 +79,7 @@ def make_dataset(
     tops = {folder.partition("/")[0] for folder in folders}
     listed = listings.files(_as_text(root), tops, for_walkers)
     index, counts = in_class_order(listed, list(map(encode_path, folders)), _is_bytes(root))
-    lead, suffix = lead_of(root, index._storage), index._storage.suffix
+    lead, suffix = lead_of(root, index.storage), index.storage.suffix
     spellings = [
         ClassPaths(lead + as_typed, len(folder), suffix, _is_bytes(root))
         for as_typed, folder in zip(typed, folders)
@@ -123,7 +123,7 @@ def _is_plain(suffix: Any) -> bool:
     )
 
 
-def _valid(pairs: Pairs, counts: List[int], is_valid: Predicate) -> Tuple[FileIndex, List[int]]:
+def _valid(pairs: Pairs, counts: List[int], is_valid: Predicate) -> Tuple[IndexView, List[int]]:
     verdicts = bytearray()
     for path, _ in pairs:
         verdicts.append(bool(is_valid(path)))
@@ -131,7 +131,7 @@ def _valid(pairs: Pairs, counts: List[int], is_valid: Predicate) -> Tuple[FileIn
         return pairs.index, counts
     keep = np.frombuffer(verdicts, dtype=np.bool_)
     by_class = np.split(keep, np.cumsum(counts)[:-1])
-    return pairs.index[keep], [int(np.count_nonzero(part)) for part in by_class]
+    return pairs.index.subset(keep), [int(np.count_nonzero(part)) for part in by_class]
 
 
 def _no_valid_file(classes: List[str], extensions: Any) -> FileNotFoundError:

@@ -11,7 +11,7 @@ import os
 import threading
 from typing import Any, Dict, Iterator, Mapping, Set, Tuple
 
-from ....index import FileIndex
+from ....index import IndexView
 from ....listing.options import Options, parse_options
 from ....listing.run import list_with
 from ....packed import unpack
@@ -30,7 +30,7 @@ class Listings:
         options = parse_options({"hidden": True, **listing_options})
         self.options = _selecting(options, all_but_directories=True)
         self.folders_seen: Dict[str, Set[str]] = {}  # by root
-        self._listed_ahead: Dict[str, FileIndex] = {}
+        self._listed_ahead: Dict[str, IndexView] = {}
 
     @staticmethod
     def current() -> "Listings":
@@ -54,7 +54,7 @@ class Listings:
         whole = self._listed_ahead.get(root)
         # A folder that was skipped is in no table, and must still take its number.
         if whole is not None and not whole.errors:
-            directories = filter(None, unpack(whole._table.sections["directories"]))
+            directories = filter(None, unpack(whole.table.sections["directories"]))
             names = set(map(os.fsdecode, {path.partition(b"/")[0] for path in directories}))
         else:
             # One directory needs one walker, and the cache is for the listing of the files.
@@ -65,7 +65,7 @@ class Listings:
         self.folders_seen[root] = names
         return names
 
-    def files(self, root: str, folders: Set[str], suffixes: Suffixes) -> FileIndex:
+    def files(self, root: str, folders: Set[str], suffixes: Suffixes) -> IndexView:
         """List at least these top-level folders. The empty name stands for the root."""
         if root in self._listed_ahead:
             return self._listed_ahead.pop(root)

@@ -13,7 +13,7 @@ from typing import Any, Callable, Iterable, Iterator, List, Optional, Sequence, 
 
 from ....backends import Root, is_url
 from ....backends.base import Storage
-from ....index import FileIndex
+from ....index import IndexView
 from ....index.build.writing import build_table
 from ....packed import encode_path
 from ...failures import naming
@@ -69,10 +69,10 @@ def _in_bursts(files: Iterable[Contents]) -> Iterator[Contents]:
     yield from burst
 
 
-class _ByPath(FileIndex):
+class _ByPath(IndexView):
     """Lets a Reader take relative paths for positions, as edited samples have no others."""
 
-    def _relative(self, position: Any) -> Any:
+    def relative(self, position: Any) -> Any:
         return position
 
 

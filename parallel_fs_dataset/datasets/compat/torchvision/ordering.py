@@ -11,7 +11,7 @@ import sys
 from array import array
 from typing import Any, Callable, List, Sequence, Tuple
 
-from ....index import FileIndex
+from ....index import IndexView
 from ....index.table import Table
 from ....packed import directory_key, unpack
 from ....system.shared_memory import freeze
@@ -20,10 +20,10 @@ _CHUNK_BYTES = 1 << 16
 
 
 def in_class_order(
-    index: FileIndex, folders: Sequence[bytes], as_bytes: bool
-) -> Tuple[FileIndex, List[int]]:
+    index: IndexView, folders: Sequence[bytes], as_bytes: bool
+) -> Tuple[IndexView, List[int]]:
     """Return the files below each folder in turn, and how many each has. Folders may overlap."""
-    table = index._table
+    table = index.table
     comparable: Callable[[bytes], Any] = bytes if as_bytes else os.fsdecode
     directories = unpack(table.sections["directories"])
     keys = list(map(directory_key, directories))
@@ -41,11 +41,11 @@ def in_class_order(
     names_in_order = as_bytes or _sorts_alike_as_text(table.sections["names"])
     if names_in_order and all(a.stop == b.start for a, b in zip(stretches, stretches[1:])):
         start = stretches[0].start if stretches else 0
-        return index[start : start + sum(counts)], counts
+        return index.subset(slice(start, start + sum(counts))), counts
     rows = array("q")
     for stretch in stretches:
         rows.extend(stretch if names_in_order else _sorted_as_text(table, stretch))
-    return index._sub_index(freeze(rows.tobytes()), None), counts
+    return index.replace(selection=freeze(rows.tobytes()), known_fingerprint=None), counts
 
 
 def _sorts_alike_as_text(names: memoryview) -> bool:

@@ -16,7 +16,7 @@ from typing import (
     Union,
 )
 
-from ....index import FileIndex
+from ....index import IndexView
 
 
 class ClassPaths(NamedTuple):
@@ -53,7 +53,7 @@ class RunLengthList:
 class Pairs:
     """The ``(path, target)`` of each file of an index."""
 
-    def __init__(self, index: FileIndex, spellings: RunLengthList, targets: RunLengthList) -> None:
+    def __init__(self, index: IndexView, spellings: RunLengthList, targets: RunLengthList) -> None:
         self.index = index
         self.targets = targets
         self._spellings = spellings
@@ -62,11 +62,11 @@ class Pairs:
         return len(self.targets)
 
     def __getitem__(self, position: int) -> Tuple[Any, Any]:
-        path = self._spellings[position].path(self.index.relpath(position))
+        path = self._spellings[position].path(os.fsdecode(self.index.relative(position)))
         return path, self.targets[position]
 
     def __iter__(self) -> Iterator[Tuple[Any, Any]]:
-        return zip(map(ClassPaths.path, self._spellings, self.index._each_relpath()), self.targets)
+        return zip(map(ClassPaths.path, self._spellings, self.index.relpaths()), self.targets)
 
 
 class PackedList(MutableSequence[Any]):

@@ -1,0 +1,193 @@
+"""FileIndex, the public shell around an IndexView."""
+
+import os
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    BinaryIO,
+    Callable,
+    Dict,
+    Iterable,
+    Iterator,
+    List,
+    Mapping,
+    Optional,
+    Sequence,
+    Union,
+    overload,
+)
+
+from ..backends import Root
+from ..index import IndexView
+from ..index.stats import Stats
+
+if TYPE_CHECKING:
+    from numpy import int64
+    from numpy.typing import NDArray
+
+
+class FileIndex(Sequence[str]):
+    """An immutable sequence of full paths, packed. ``list_files`` makes one.
+
+    Indexing with a slice, a boolean mask or positions gives a sub-index, which shares the names.
+    """
+
+    __module__ = "parallel_fs_dataset"
+
+    def __init__(self, view: IndexView) -> None:
+        self._view = view
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+    @overload
+    def __getitem__(self, key: int) -> str: ...
+
+    @overload
+    def __getitem__(self, key: "Union[slice, Sequence[int], NDArray[Any]]") -> "FileIndex": ...
+
+    def __getitem__(self, key: Any) -> Union[str, "FileIndex"]:
+        if getattr(key, "ndim", 0) == 0 and hasattr(key, "__index__"):
+            return self._view.path(key)
+        return wrap(self._view.subset(key))
+
+    def __iter__(self) -> Iterator[str]:
+        prefix, suffix = self._view.storage.prefix, self._view.storage.suffix
+        return (prefix + relpath + suffix for relpath in self._view.relpaths())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, FileIndex):
+            return NotImplemented
+        same_place = (self.root, len(self)) == (other.root, len(other))
+        return same_place and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash((self.root, len(self)))
+
+    def __repr__(self) -> str:
+        skipped = f", {len(self._view.errors):,} skipped" if self._view.errors else ""
+        return f"<FileIndex of {len(self):,} files in {self.root!r}{skipped}>"
+
+    @property
+    def root(self) -> str:
+        return self._view.storage.root
+
+    @property
+    def errors(self) -> List[OSError]:
+        """What ``on_list_error="skip"`` left out, in path order."""
+        return list(self._view.errors)
+
+    @property
+    def stats(self) -> Stats:
+        """``files``, ``directories``, ``directories_read``, ``hidden`` and ``seconds``."""
+        return self._view.stats
+
+    @property
+    def columns(self) -> Dict[str, Any]:
+        """A manifest's other columns, by name, each with one value a file."""
+        return dict(self._view.columns)
+
+    @property
+    def sizes(self) -> "Optional[NDArray[int64]]":
+        """Each file's size in bytes, or None if sizes were not recorded."""
+        return self._view.numbers("sizes")
+
+    @property
+    def mtimes(self) -> "Optional[NDArray[int64]]":
+        """Each file's modification time in nanoseconds, or None if times were not recorded."""
+        return self._view.numbers("mtimes")
+
+    @property
+    def fingerprint(self) -> str:
+        """The SHA-256 of the relative paths in order, each followed by a NUL, in hex."""
+        return self._view.fingerprint()
+
+    def relpath(self, position: int) -> str:
+        """Return one file's path relative to the root."""
+        return os.fsdecode(self._view.relative(position))
+
+    def relpaths(self) -> List[str]:
+        """Return every path relative to the root, as a new list."""
+        return list(self._view.relpaths())
+
+    def read(self, position: int) -> bytes:
+        """Return one file's contents."""
+        return self._view.storage.read([self._view.relative(position)])[0]
+
+    def open(self, position: int) -> BinaryIO:
+        """Return one file, open for reading and seekable."""
+        return self._view.storage.open(self._view.relative(position))
+
+    def find(self, relpaths: Iterable[Root]) -> "NDArray[int64]":
+        """Return the position of each relative path, or -1 where it is absent."""
+        from ..index.find import find
+
+        return find(self._view, relpaths)
+
+    def split(
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        key: Optional[Callable[[str], Any]] = None,
+    ) -> List["FileIndex"]:
+        """Split by a hash of each relative path, or of ``key(relpath)``.
+
+        A file keeps its side when others are added.
+        """
+        from ..index.split import split
+
+        return list(map(wrap, split(self._view, fractions, seed, key)))
+
+    def save(self, path: Root) -> None:
+        """Write the index to a file, atomically."""
+        from ..index.file_format.saving import save
+
+        save(self._view, path)
+
+    @classmethod
+    def load(
+        cls,
+        path: Root,
+        root: Optional[Root] = None,
+        *,
+        storage_options: Optional[Mapping[str, Any]] = None,
+    ) -> "FileIndex":
+        """Open a saved index. ``root`` says where a tree that has moved now is."""
+        from ..index.file_format.loading import load
+
+        return wrap(load(path, root, storage_options))
+
+    @classmethod
+    def from_paths(
+        cls,
+        relpaths: Iterable[Root],
+        root: Root,
+        *,
+        storage_options: Optional[Mapping[str, Any]] = None,
+    ) -> "FileIndex":
+        """Make an index of these paths, in their own order, without touching the storage."""
+        from ..index.from_paths import from_paths
+
+        return wrap(from_paths(relpaths, root, storage_options))
+
+    @classmethod
+    def from_manifest(
+        cls,
+        path: Root,
+        root: Optional[Root] = None,
+        column: Union[str, int, None] = None,
+        *,
+        storage_options: Optional[Mapping[str, Any]] = None,
+    ) -> "FileIndex":
+        """Make an index of the paths in a text, CSV, JSON Lines or Parquet file, in its order."""
+        from ..manifest import from_manifest
+
+        return wrap(from_manifest(path, root, column, storage_options))
+
+
+def wrap(view: IndexView) -> FileIndex:
+    return FileIndex(view)
+
+
+def unwrap(index: FileIndex) -> IndexView:
+    return index._view
