@@ -112,11 +112,11 @@ class FileIndex(Sequence[str]):
 
     def read(self, position: int) -> bytes:
         """Return one file's contents."""
-        return self._view.storage.read([self._view.relative(position)])[0]
+        return self._view.storage.reader.read([self._view.relative(position)])[0]
 
     def open(self, position: int) -> BinaryIO:
         """Return one file, open for reading and seekable."""
-        return self._view.storage.open(self._view.relative(position))
+        return self._view.storage.reader.open(self._view.relative(position))
 
     def find(self, relpaths: Iterable[Root]) -> "NDArray[int64]":
         """Return the position of each relative path, or -1 where it is absent."""

@@ -8,29 +8,11 @@ from typing import TYPE_CHECKING, Any, Mapping, Optional
 
 from ..packed import encode_path
 from . import Root, storage_for
+from .base import Writer
 from .posix.storage import PosixStorage
 
 if TYPE_CHECKING:
     from .fsspec.generic import FsspecStorage
-
-
-class Writer:
-    """Paths are relative to the root, which is ``""``."""
-
-    def is_empty(self) -> bool:
-        """Tell whether the root is missing, or holds nothing."""
-        raise NotImplementedError
-
-    def make_directory(self, relative: str) -> None:
-        """Make a directory and those above it. It may be there already."""
-        raise NotImplementedError
-
-    def write(self, relative: str, data: bytes) -> None:
-        """Write a whole file into a directory that has been made."""
-        raise NotImplementedError
-
-    def close(self) -> None:
-        """Let go of this process's connection."""
 
 
 class _PosixWriter(Writer):

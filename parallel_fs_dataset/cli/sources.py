@@ -9,7 +9,8 @@ import itertools
 from array import array
 from typing import Callable
 
-from ..backends.base import Entries, Storage
+from ..backends.base import Storage
+from ..backends.lister import Entries
 from ..errors import Message
 from ..index import IndexView
 from ..index.stats import FilteredCounts

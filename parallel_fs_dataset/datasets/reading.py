@@ -60,7 +60,7 @@ class Reader:
         """Yield each file's bytes, or the error that reading it raised. Positions may be lazy."""
         _in_use.add(self)
         storage, remaining = self.index.storage, iter(positions)
-        if storage.batches_reads:
+        if storage.reader.batches_reads:
             yield from self._in_batches(remaining)
             return
         for position in remaining:
@@ -84,7 +84,7 @@ class Reader:
 
     def one(self, position: int, limit: float = math.inf) -> Optional[Contents]:
         try:
-            return self.index.storage.read_within(self.index.relative(position), limit)
+            return self.index.storage.reader.read_within(self.index.relative(position), limit)
         except Exception as error:
             return error
 
@@ -170,7 +170,7 @@ class Reader:
     def _batch(self, positions: List[int]) -> Iterator[Contents]:
         batch: Iterable[Contents]
         try:
-            batch = self.index.storage.read([self.index.relative(at) for at in positions])
+            batch = self.index.storage.reader.read([self.index.relative(at) for at in positions])
         except Exception as error:
             # One bad file fails the whole batch. Reading singly finds it, and saves the others.
             batch = map(self.one, positions) if len(positions) > 1 else [error]

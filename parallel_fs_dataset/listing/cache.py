@@ -13,7 +13,8 @@ import os
 import time
 from typing import Callable, Optional, TypeVar
 
-from ..backends.base import Entries, Storage
+from ..backends.base import Storage
+from ..backends.lister import Entries
 from ..errors import IndexFormatError, ListingStalledError, Message, message_of
 from ..index import IndexView
 from ..index.file_format import frame
@@ -24,8 +25,6 @@ from ..pool.calls import call_with_deadline
 from ..system.user_warnings import warn
 from .filters import Filters
 from .options import Options, Selection
-from .progress import Progress
-from .walk import walk_into_index
 
 logger = logging.getLogger("parallel_fs_dataset")
 
@@ -40,12 +39,15 @@ class CacheNotWrittenWarning(UserWarning):
     """The listing is whole, and the next one cannot start from it."""
 
 
-def list_cached(storage: Storage, options: Options, progress: Progress) -> IndexView:
+def through_cache(
+    storage: Storage, options: Options, walk: Callable[[Optional[IndexView]], IndexView]
+) -> IndexView:
+    """Give ``walk`` the cached listing, if there is one, and keep the listing that it returns."""
     started = time.monotonic()
-    cache = Cache(storage, options)
+    cache = _Cache(storage, options)
     index = cache.load()
     if index is None or options.refresh != "never":
-        index = walk_into_index(storage, options, progress, index)
+        index = walk(index)
         cache.store(index)
     return index.replace(stats=index.stats._replace(seconds=time.monotonic() - started))
 
@@ -63,9 +65,7 @@ def key_for(storage: Storage, selection: Selection) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogateescape")).hexdigest()
 
 
-class Cache:
-    """Call ``load``, list, and then call ``store``."""
-
+class _Cache:
     def __init__(self, storage: Storage, options: Options) -> None:
         self._storage = storage
         self._options = options

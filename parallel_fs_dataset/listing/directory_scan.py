@@ -7,7 +7,7 @@ contributes nothing, and one that is tried again gives no duplicates.
 import time
 from typing import Any, Dict, Iterator, List, Optional, Tuple
 
-from ..backends.base import Entries, Part, ScanRequest, Storage
+from ..backends.lister import Entries, Lister, Part, ScanRequest
 from ..index.stats import FilteredCounts
 from ..packed import (
     BROKEN_LINK,
@@ -47,8 +47,8 @@ def _taken(run: Entries, kinds: bytes, *wanted: int) -> Files:
 
 
 class DirectoryScan:
-    def __init__(self, storage: Storage, filters: Filters, request: ScanRequest, directory: bytes):
-        self._storage = storage
+    def __init__(self, lister: Lister, filters: Filters, request: ScanRequest, directory: bytes):
+        self._lister = lister
         self._filters = filters
         self._request = request
         self._found: Dict[bytes, List[Files]] = {}
@@ -72,7 +72,7 @@ class DirectoryScan:
             self._inspect(*part)
             return
         for item in (
-            [entries] if entries else self._storage.scan(self.directory, part, self._request)
+            [entries] if entries else self._lister.scan(self.directory, part, self._request)
         ):
             self._request.heartbeat.beat()
             if isinstance(item, Part):
@@ -163,11 +163,11 @@ class DirectoryScan:
         if self.notes_links and request.follow_symlinks and not self.is_volatile:
             if LINK not in asked.kinds:
                 # Once followed, a link to a file looks like any file.
-                answer = self._storage.stat_entries(asked, request._replace(follow_symlinks=False))
+                answer = self._lister.stat_entries(asked, request._replace(follow_symlinks=False))
                 if LINK not in answer[0].kinds:
                     return answer
             self.is_volatile = True
-        return self._storage.stat_entries(asked, request)
+        return self._lister.stat_entries(asked, request)
 
     def _inspect_batch(self, asked: Entries, sized: bool) -> None:
         run, errors = self._ask(asked)

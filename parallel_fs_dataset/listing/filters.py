@@ -5,7 +5,7 @@ import itertools
 import re
 from typing import Iterator, List
 
-from ..backends.base import Entries
+from ..backends.lister import Entries
 from ..packed import (
     BROKEN_LINK,
     DIRECTORY,

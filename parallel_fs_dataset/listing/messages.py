@@ -1,8 +1,8 @@
 """What the scheduler and the walkers send each other. All of it pickles, to any rank."""
 
-from typing import Any, List, NamedTuple
+from typing import Any, Iterable, List, NamedTuple
 
-from ..backends.base import Entries
+from ..backends.lister import Entries
 from ..index.build.block import Block
 from ..index.build.reusing import Span
 from ..index.stats import FilteredCounts
@@ -88,3 +88,11 @@ class Report:
         self.left_out = FilteredCounts()
         self.seconds = 0.0
         self.waited = False  # most of the time went in waiting for storage
+
+    def add_reused(self, spans: Iterable[Span], file_count: int) -> None:
+        self.files_reused += file_count
+        for first, stop in spans:
+            self.directories += stop - first
+            if self.reused and self.reused[-1][1] == first:
+                first = self.reused.pop()[0]
+            self.reused.append((first, stop))

@@ -9,12 +9,14 @@ import contextlib
 import time
 from typing import List, NamedTuple, Optional, Tuple
 
-from ..backends.base import DirectoryStatus, Earlier, Entries, Storage
+from ..backends.lister import DirectoryStatus, Entries, Lister
+from ..backends.posix.lister import PreviousSections
+from ..index.build.block import BlockMaker
 from ..index.build.reusing import children_of, number_of
-from ..index.directory_stamps import NO_STAMP, Stamp, record_at
+from ..index.directory_stamps import NO_STAMP, READ_AGAIN, Record, Stamp, record_at
 from ..index.stats import FilteredCounts
 from ..index.table import Table
-from ..packed import FILE
+from ..packed import FILE, Files
 from ..system.clock import SECOND, now
 from ..system.heartbeat import Heartbeat
 from .options import Selection
@@ -32,25 +34,27 @@ class Unchanged(NamedTuple):
 
 
 class Refresher:
-    """For one thread."""
+    """All that one walker thread does for a cache. Without a cache, its calls do nothing."""
 
     def __init__(
         self,
-        storage: Storage,
+        lister: Lister,
         selection: Selection,
         previous: Optional[Table],
         heartbeat: Heartbeat,
+        enabled: bool = True,
     ) -> None:
-        self._storage = storage
+        self._lister = lister
         self._stat = selection.stat
         self._previous = previous
         self._heartbeat = heartbeat
         self._started = now()
         self._next_number = 0
-        self._finds_stamps: Optional[bool] = None
+        self._finds_stamps = None if enabled else False
 
-    def finds_stamps(self) -> bool:
-        """The root decides, so that a storage with none is not asked about every directory."""
+    @property
+    def is_active(self) -> bool:
+        """The root decides, so that a storage with no stamps is not asked about every directory."""
         if self._finds_stamps is None:
             self._finds_stamps = True
             with contextlib.suppress(OSError):
@@ -58,19 +62,27 @@ class Refresher:
                 self._finds_stamps = probe is not None and probe.stamp is not None
         return self._finds_stamps
 
-    @property
-    def earlier(self) -> Earlier:
-        table = self._previous
-        return (
-            Earlier()
-            if table is None
-            else Earlier(*map(table.sections.__getitem__, Earlier._fields))
-        )
+    def sections(self) -> Optional[PreviousSections]:
+        """Return what the fast walk needs to do this object's work in C."""
+        if not self.is_active:
+            return None
+        sections = {} if self._previous is None else self._previous.sections
+        return PreviousSections(*(sections.get(name, b"") for name in PreviousSections._fields))
+
+    def record(self, stamp: Stamp, hidden: int, left_out: FilteredCounts) -> bytes:
+        """Return what the next listing needs to know of a directory that has just been read."""
+        return Record(stamp, (hidden, *left_out[:3])).packed() if self.is_active else b""
+
+    def note_failure(self, path: bytes, blocks: BlockMaker) -> None:
+        if self.is_active and path.endswith(b"/"):
+            # The index will lack this directory, so only reading its parent can find it again.
+            parent = path[: path.rfind(b"/", 0, -1) + 1]
+            blocks.add(parent, Files(b""), Record(READ_AGAIN).packed())
 
     def check(self, directory: bytes) -> Tuple[Stamp, Optional[Unchanged]]:
         """Return the stamp for a reading that starts now, and what would spare that reading."""
         try:
-            probe = self._probe(directory)
+            probe = self._probe(directory) if self.is_active else None
         except OSError:
             return NO_STAMP, None  # reading it will fail too, and report that
         if probe is None or probe.stamp is None or probe.stamp[1] <= 0:
@@ -86,7 +98,7 @@ class Refresher:
 
     def _probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         self._heartbeat.start(directory)
-        probe = self._storage.probe(directory)
+        probe = self._lister.probe(directory)
         self._heartbeat.beat()
         return probe
 

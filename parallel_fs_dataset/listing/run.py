@@ -1,6 +1,7 @@
 """The steps of a listing: through the cache if there is one, alone or with other ranks."""
 
 import contextlib
+import functools
 from typing import Union
 
 from ..backends import Root, storage_for
@@ -10,7 +11,7 @@ from ..system.user_warnings import warn
 from .options import Options
 from .progress import Progress
 from .totals import warn_of_skips
-from .walk import walk_into_index
+from .walk import walk_into_index, with_any_cache
 
 
 def list_with(root: Union[Root, Storage], options: Options) -> IndexView:
@@ -39,8 +40,6 @@ def _list(storage: Storage, options: Options, progress: Progress) -> IndexView:
         index = list_with_ranks(storage, options, progress)
         if index is not None:
             return index
-    if options.cache:
-        from .cache import list_cached
-
-        return list_cached(storage, options, progress)
-    return walk_into_index(storage, options, progress)
+    return with_any_cache(
+        storage, options, functools.partial(walk_into_index, storage, options, progress)
+    )

@@ -3,21 +3,21 @@
 import functools
 from typing import Hashable, Optional
 
-from ..backends.base import Storage
+from ..backends.lister import Lister
 from ..system.heartbeat import Heartbeat
 
 
 class SymlinkLoops:
     """Only links can make a loop, so a tree without them pays for no probe."""
 
-    def __init__(self, storage: Storage, heartbeat: Heartbeat) -> None:
-        self._storage = storage
+    def __init__(self, lister: Lister, heartbeat: Heartbeat) -> None:
+        self._lister = lister
         self._heartbeat = heartbeat
         self._identity = functools.lru_cache(maxsize=4096)(self._probe)
-        self._above_root = functools.lru_cache(maxsize=1)(storage.identities_above_root)
+        self._above_root = functools.lru_cache(maxsize=1)(lister.identities_above_root)
 
     def _probe(self, directory: bytes) -> Optional[Hashable]:
-        probe = self._storage.probe(directory)
+        probe = self._lister.probe(directory)
         self._heartbeat.beat()
         return probe and probe.identity
 

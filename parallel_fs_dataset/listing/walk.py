@@ -21,6 +21,16 @@ from .walker import WalkerConfig
 from .worker_counts import walkers_and_threads
 
 
+def with_any_cache(
+    storage: Storage, options: Options, walk: Callable[[Optional[IndexView]], IndexView]
+) -> IndexView:
+    if not options.cache:
+        return walk(None)
+    from .cache import through_cache  # its imports would slow every other listing's start
+
+    return through_cache(storage, options, walk)
+
+
 def config_for(
     storage: Storage, options: Options, walkers: int, previous: Optional[Table]
 ) -> WalkerConfig:
@@ -65,7 +75,7 @@ def walk(
 
 
 def walk_into_index(
-    storage: Storage, options: Options, progress: Progress, earlier: Optional[IndexView] = None
+    storage: Storage, options: Options, progress: Progress, earlier: Optional[IndexView]
 ) -> IndexView:
     previous = None if earlier is None else earlier.table
     spool = Spool()

@@ -7,12 +7,13 @@ only to order the stretches.
 
 import logging
 import time
-from typing import Any, Iterable, NamedTuple, Optional, Tuple
+from typing import Any, NamedTuple, Optional, Tuple
 
-from ..backends.base import Entries, ScanRequest, Storage
+from ..backends.base import Storage
+from ..backends.lister import Entries, ScanRequest
+from ..backends.posix.lister import PosixLister
 from ..index.build.block import Block, BlockMaker
-from ..index.build.reusing import Span
-from ..index.directory_stamps import NO_STAMP, READ_AGAIN, RECORD, Record, Stamp, record_at
+from ..index.directory_stamps import NO_STAMP, READ_AGAIN, RECORD, Stamp, record_at
 from ..index.stats import FilteredCounts
 from ..index.table import Table
 from ..packed import Files, directory_key, numbers_in, pack
@@ -50,10 +51,10 @@ class Walker:
 
     def __init__(self, config: WalkerConfig, heartbeat: Heartbeat) -> None:
         selection = config.selection
-        self._storage = config.storage
+        self._storage, self._lister = config.storage, config.storage.lister
         self._skips_errors = selection.on_list_error == "skip"
         self._filters = Filters(selection)
-        self._loops = SymlinkLoops(config.storage, heartbeat)
+        self._loops = SymlinkLoops(self._lister, heartbeat)
         self._request = ScanRequest(
             heartbeat,
             self._filters.rules,
@@ -65,9 +66,9 @@ class Walker:
             walks=self._filters.walks,
         )
         self._may_fast_walk = not (selection.stat or self._filters.has_globs)
-        self._refresher: Optional[Refresher] = None
-        if config.stamping:
-            self._refresher = Refresher(config.storage, selection, config.previous, heartbeat)
+        self._refresher = Refresher(
+            self._lister, selection, config.previous, heartbeat, config.stamping
+        )
         self._report = Report()
         self._blocks = BlockMaker()
 
@@ -75,10 +76,7 @@ class Walker:
         started, usage = time.monotonic(), thread_usage()
         deadline = started + task.seconds
         pending, part = task.work
-        if self._refresher and not self._refresher.finds_stamps():
-            self._refresher = None
-        earlier = self._refresher.earlier if self._refresher else None
-        self._request = self._request._replace(others_idle=task.others_idle, earlier=earlier)
+        self._request = self._request._replace(others_idle=task.others_idle)
         while pending:
             entries, stamp = None, NO_STAMP
             if self._may_fast_walk and part is None:
@@ -105,8 +103,14 @@ class Walker:
     def _fast_walk(
         self, pending: bytes, seconds: float
     ) -> Tuple[bytes, bool, Optional[Entries], Stamp]:
-        """Return what is pending, whether its first is for ``_walk``, and what is known of it."""
-        walked = self._storage.fast_walk(pending, seconds, self._request)
+        """Run the C fast path. Return the directories left, whether the first needs the Python
+        path, and its entries and stamp if C has read them.
+        """
+        walked = None
+        if isinstance(self._lister, PosixLister):
+            walked = self._lister.fast_walk(
+                pending, seconds, self._request, self._refresher.sections()
+            )
         if walked is None:
             self._may_fast_walk = False
             return pending, True, None, NO_STAMP
@@ -119,7 +123,7 @@ class Walker:
         report.directories += read
         report.directories_read += read
         ends = numbers_in(walked.reused)
-        self._reuse(zip(ends[::2], ends[1::2]), walked.files_reused)
+        report.add_reused(zip(ends[::2], ends[1::2]), walked.files_reused)
         report.hidden += walked.hidden
         left_out = FilteredCounts(
             walked.rejected, walked.pruned, walked.links, walked.example_rejected
@@ -138,10 +142,10 @@ class Walker:
     def _walk(self, directory: bytes, part: Any, entries: Optional[Entries], stamp: Stamp) -> bytes:
         """Add one directory, or a part of it, to the report. Return its subdirectories, packed."""
         report, unchanged = self._report, None
-        if self._refresher and part is None and entries is None:
+        if part is None and entries is None:
             stamp, unchanged = self._refresher.check(directory)
         if unchanged and unchanged.to_stat is None:
-            self._reuse([(unchanged.number, unchanged.number + 1)], unchanged.file_count)
+            report.add_reused([(unchanged.number, unchanged.number + 1)], unchanged.file_count)
             report.hidden += unchanged.hidden
             report.left_out = report.left_out.plus(unchanged.left_out)
             return pack(unchanged.subdirectories)
@@ -153,7 +157,8 @@ class Walker:
             return b""
         for path, problem, dangling in scan.errors:
             self._fail(path, problem, dangling=dangling)
-        record = self._record(scan, stamp)
+        stamp = READ_AGAIN if scan.is_volatile else stamp
+        record = self._refresher.record(stamp, scan.hidden, scan.left_out)
         for found, files in scan.files():
             self._blocks.add(found, files, record if found == directory else b"")
         report.unfinished += [Work(directory + b"\0", token) for token in scan.parts]
@@ -167,26 +172,6 @@ class Walker:
         ]
         return pack(sorted(below, key=directory_key))
 
-    def _reuse(self, spans: Iterable[Span], file_count: int) -> None:
-        report = self._report
-        report.files_reused += file_count
-        for first, stop in spans:
-            report.directories += stop - first
-            if report.reused and report.reused[-1][1] == first:
-                first = report.reused.pop()[0]
-            report.reused.append((first, stop))
-
-    def _record(self, scan: DirectoryScan, stamp: Stamp) -> bytes:
-        if not self._refresher:
-            return b""
-        counts = (
-            scan.hidden,
-            scan.left_out.files,
-            scan.left_out.directories,
-            scan.left_out.links,
-        )
-        return Record(READ_AGAIN if scan.is_volatile else stamp, counts).packed()
-
     def _scan(
         self,
         directory: bytes,
@@ -197,9 +182,9 @@ class Walker:
         retries = Retries(_RETRY_PAUSES, lambda error: getattr(error, "errno", 0) in TRANSIENT)
         while True:
             self._request.heartbeat.start(directory)
-            scan = DirectoryScan(self._storage, self._filters, self._request, directory)
+            scan = DirectoryScan(self._lister, self._filters, self._request, directory)
             scan.last_attempt = not retries.pauses_left
-            scan.notes_links = bool(self._refresher)
+            scan.notes_links = self._refresher.is_active
             with retries:
                 if unchanged:
                     scan.stat_again(unchanged)
@@ -218,7 +203,4 @@ class Walker:
         if not (self._skips_errors and path):
             raise error
         self._report.skips.append(Skip(path, Failure(error), spoils_directory))
-        if self._refresher and path.endswith(b"/"):
-            # The index will lack this directory, so only reading its parent can find it again.
-            parent = path[: path.rfind(b"/", 0, -1) + 1]
-            self._blocks.add(parent, Files(b""), Record(READ_AGAIN).packed())
+        self._refresher.note_failure(path, self._blocks)

@@ -15,9 +15,9 @@ def walkers_and_threads(storage: Storage, options: Options) -> Tuple[int, int]:
     """Return the number of processes, and the most threads that they may run between them."""
     walkers = options.walkers
     if walkers is None:
-        walkers = storage.default_walkers or min(usable_cpus(), _MOST_WALKERS)
+        walkers = storage.lister.default_walkers or min(usable_cpus(), _MOST_WALKERS)
     at_first = max(1, walkers)
-    each = storage.default_threads or _THREADS_A_WALKER
+    each = storage.lister.default_threads or _THREADS_A_WALKER
     automatic = max(at_first, min(_MOST_THREADS, each * at_first))
     threads = options.concurrency or automatic
     if not storage.threads_help:

@@ -65,9 +65,9 @@ class Lookout:
     def _ask(self, storage: Storage, path: bytes) -> Optional[int]:
         try:
             # Where the storage can probe, nothing is opened: opening a FIFO would block.
-            if not path or storage.probe(path + b"/") is not None:
+            if not path or storage.lister.probe(path + b"/") is not None:
                 return DIRECTORY
-            storage.open(path).close()
+            storage.reader.open(path).close()
         except NotADirectoryError:
             pass
         except IsADirectoryError:

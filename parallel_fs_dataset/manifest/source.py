@@ -40,7 +40,7 @@ def locate(path: str, root: Optional[Root], options: Optional[Mapping[str, Any]]
     scheme, is_url, _ = os.fsdecode(root or "").partition("://")
     for_other_storage = is_url and not path.startswith(scheme + "://")
     storage = storage_for(folder, None if for_other_storage else options)
-    return File(storage.path(name), lambda: storage.open(name), [folder])
+    return File(storage.path(name), lambda: storage.reader.open(name), [folder])
 
 
 def contents(manifest: Manifest, file: File) -> bytes:

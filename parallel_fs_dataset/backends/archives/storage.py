@@ -29,8 +29,9 @@ from typing import (
 from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK
 from ...system.per_process import PerProcess
-from ..base import DirectoryStatus, ScanRequest, Storage
+from ..base import Storage
 from ..fsspec.generic import FsspecStorage
+from ..lister import DirectoryStatus, ScanRequest
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes
 from ..remote.entries import Entry
@@ -125,12 +126,12 @@ class ArchiveStorage(UrlStorage):
         """``container`` has the archive itself for its root."""
         super().__init__(address)
         self._container = container
-        self._reader = ARCHIVE_READERS[address.holder.driver_name]
+        self._format = ARCHIVE_READERS[address.holder.driver_name]
         self._base = _components(to_bytes(address.holder.url.partition("://")[2]))
         self._contents: PerProcess[_Contents] = PerProcess(_Contents.close)
         self.start_method = container.start_method
         if isinstance(container, FsspecStorage):
-            container.block_size = self._reader.block_size
+            container.block_size = self._format.block_size
 
     @property
     def location(self) -> str:
@@ -151,8 +152,8 @@ class ArchiveStorage(UrlStorage):
     def _load(self, beat: Callable[[], None]) -> _Contents:
         compression = self._address.holder.options.get("compression")
         with contextlib.ExitStack() as on_failure:
-            file = on_failure.enter_context(self._container.open(b""))
-            contents = _Contents(file, self._reader(file, self._container.root, compression), beat)
+            file = on_failure.enter_context(self._container.reader.open(b""))
+            contents = _Contents(file, self._format(file, self._container.root, compression), beat)
             on_failure.pop_all()
         return contents
 

@@ -12,7 +12,7 @@ from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Se
 
 from ...errors import Message, system_error
 from ...system.per_process import PerProcess
-from ..base import DirectoryStatus, Entries, Part, ScanRequest
+from ..lister import DirectoryStatus, Entries, Part, ScanRequest
 from .address import Address
 
 _connecting: PerProcess[None] = PerProcess()

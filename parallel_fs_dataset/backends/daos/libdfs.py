@@ -24,7 +24,7 @@ from ...packed import (
     pack_numbers,
     unpack,
 )
-from ..base import DirectoryStatus, Entries, Part, ScanRequest
+from ..lister import DirectoryStatus, Entries, Part, ScanRequest
 from . import library
 from .address import Address
 from .driver import Driver, OpenFile, Settings

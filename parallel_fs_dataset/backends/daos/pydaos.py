@@ -17,7 +17,7 @@ from typing import Any, Iterator, List, Optional, Sequence, Tuple, Union
 from ...errors import Message, Text, text
 from ...packed import DIRECTORY, FILE, pack, pack_numbers
 from ...system.retry import Retries
-from ..base import Entries, Part, ScanRequest
+from ..lister import Entries, Part, ScanRequest
 from . import shim
 from .address import Address
 from .driver import Driver, OpenFile, Settings, check, no_agent, not_connected

@@ -24,7 +24,9 @@ from typing import (
 
 from ...errors import Message
 from ...system.per_process import PerProcess
-from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
+from ..base import Storage
+from ..lister import DirectoryStatus, Entries, Lister, Part, ScanRequest
+from ..reader import Reader
 from . import library
 from .address import Address, parse_url
 from .driver import Driver, Settings, process_lock
@@ -53,9 +55,6 @@ def drivers_for(storage_options: Mapping[str, Any], usual: Sequence[str]) -> Seq
 
 
 class DaosStorage(Storage):
-    # A process's threads share one network context, and lose more on it than they gain.
-    default_threads = 1
-
     def __init__(self, address: Address, drivers: Sequence[str], settings: Settings) -> None:
         self.address = address
         self.drivers = drivers
@@ -65,8 +64,7 @@ class DaosStorage(Storage):
         # Where there is none, a saved index must still open: only connecting fails.
         usable = (DRIVERS[name] for name in drivers if not DRIVERS[name].obstacle())
         self.driver_type = next(usable, None)
-        self.batches_reads = bool(self.driver_type and self.driver_type.holds_gil)
-        self.threads_help = not self.batches_reads
+        self.threads_help = not (self.driver_type and self.driver_type.holds_gil)
         library.protect_forks()
 
     def __reduce__(self) -> Tuple[Any, ...]:
@@ -105,12 +103,28 @@ class DaosStorage(Storage):
             error.filename = self.address.url(path)
             raise
 
+    @property
+    def lister(self) -> Lister:
+        return DaosLister(self)
+
+    @property
+    def reader(self) -> "DaosReader":
+        return DaosReader(self)
+
+
+class DaosLister(Lister):
+    # A process's threads share one network context, and lose more on it than they gain.
+    default_threads = 1
+
+    def __init__(self, storage: DaosStorage) -> None:
+        self._storage = storage
+
     def scan(
         self, directory: bytes, part: Any, request: ScanRequest
     ) -> Iterator[Union[Entries, Part]]:
-        path = self.address.directory + directory
-        with self.naming(path):
-            driver = self.driver
+        path = self._storage.address.directory + directory
+        with self._storage.naming(path):
+            driver = self._storage.driver
             request.heartbeat.beat()
             for item in driver.scan(path, part, request):
                 yield item._replace(directory=directory) if isinstance(item, Entries) else item
@@ -118,43 +132,51 @@ class DaosStorage(Storage):
     def stat_entries(
         self, run: Entries, request: ScanRequest
     ) -> Tuple[Entries, Dict[int, OSError]]:
-        path = self.address.directory + run.directory
-        with self.naming(path):
-            inspected, errors = self.driver.stat_entries(run._replace(directory=path), request)
+        path = self._storage.address.directory + run.directory
+        with self._storage.naming(path):
+            inspected, errors = self._storage.driver.stat_entries(
+                run._replace(directory=path), request
+            )
         return inspected._replace(directory=run.directory), errors
 
     def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
-        path = self.address.directory + directory
-        with self.naming(path):
-            return self.driver.probe(path)
+        path = self._storage.address.directory + directory
+        with self._storage.naming(path):
+            return self._storage.driver.probe(path)
 
     def identities_above_root(self) -> Set[Hashable]:
-        return set(self.driver.identities_above(self.address.directory))
+        return set(self._storage.driver.identities_above(self._storage.address.directory))
+
+
+class DaosReader(Reader):
+    def __init__(self, storage: DaosStorage) -> None:
+        self._storage = storage
+        self.batches_reads = not storage.threads_help
 
     def read(self, paths: Sequence[bytes]) -> List[bytes]:
-        return self.read_in_container([self.address.directory + path for path in paths])
+        return self.read_in_container([self._storage.address.directory + path for path in paths])
 
     def read_in_container(self, paths: Sequence[bytes]) -> List[bytes]:
         """Like ``read``, with paths from the container's top."""
         if len(paths) > 1:
-            with self.naming(paths[0]):
-                together = self.driver.read_together(paths)
+            with self._storage.naming(paths[0]):
+                together = self._storage.driver.read_together(paths)
             if together is not None:
                 return together
         contents = []
         for path in paths:
-            with self.naming(path):
-                contents.append(self.driver.read(path))
+            with self._storage.naming(path):
+                contents.append(self._storage.driver.read(path))
         return contents
 
     def read_within(self, path: bytes, limit: float) -> Optional[bytes]:
-        inner = self.address.directory + path
-        with self.naming(inner):
-            file = self.driver.open(inner)
+        inner = self._storage.address.directory + path
+        with self._storage.naming(inner):
+            file = self._storage.driver.open(inner)
             return file.read_from(0) if file.size <= limit else None
 
     def open(self, path: bytes) -> BinaryIO:
-        inner = self.address.directory + path
-        naming = functools.partial(self.naming, inner)
-        raw = RawFile(self.path(path), lambda: self.driver.open(inner), naming)
+        inner = self._storage.address.directory + path
+        naming = functools.partial(self._storage.naming, inner)
+        raw = RawFile(self._storage.path(path), lambda: self._storage.driver.open(inner), naming)
         return io.BufferedReader(raw, _FILE_BUFFER)

@@ -5,7 +5,7 @@ from typing import Any, Mapping, Optional
 
 from ...packed import encode_path
 from ...system.user_warnings import warn
-from ..writing import Writer
+from ..base import Writer
 from .address import parse_url
 from .driver import Settings
 from .libdfs import class_number

@@ -5,12 +5,13 @@ import functools
 import hashlib
 import os
 import shutil
-from typing import Any, BinaryIO, Callable, Dict, Hashable, Iterator, Optional, Set, Tuple, Union
+from typing import Any, BinaryIO, Callable
 
 import fsspec
 
 from ..archives.storage import ArchiveStorage
-from ..base import DirectoryStatus, Entries, Part, ScanRequest, Storage
+from ..base import Storage
+from ..lister import Lister
 from ..remote.address import Address, ChainSegment
 from ..remote.base import to_bytes
 from ..remote.files import guarded_file
@@ -44,7 +45,7 @@ class CachingStorage(FsspecStorage):
         self._source = source
         self.batches_reads = False
         self.threads_help = source.threads_help
-        self.default_walkers = source.default_walkers
+
         self._takes_turns = not source.threads_help
         if isinstance(source, ArchiveStorage):
             _keep_apart(address.links[0], source.suffix)
@@ -53,21 +54,9 @@ class CachingStorage(FsspecStorage):
     def location(self) -> str:
         return f"{self._address.links[0].protocol}::{self._source.location}"
 
-    def scan(
-        self, directory: bytes, part: Any, request: ScanRequest
-    ) -> Iterator[Union[Entries, Part]]:
-        return self._source.scan(directory, part, request)
-
-    def stat_entries(
-        self, run: Entries, request: ScanRequest
-    ) -> Tuple[Entries, Dict[int, OSError]]:
-        return self._source.stat_entries(run, request)
-
-    def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
-        return self._source.probe(directory)
-
-    def identities_above_root(self) -> Set[Hashable]:
-        return self._source.identities_above_root()
+    @property
+    def lister(self) -> Lister:
+        return self._source.lister
 
     def _connect(self) -> Any:
         cache = super()._connect()
@@ -79,7 +68,7 @@ class CachingStorage(FsspecStorage):
     def _unpack(self, name: str, copy: str) -> None:
         """Fill the cache with what was listed: fsspec's readers may give other bytes, or none."""
         path = to_bytes(name.strip("/")[len(self._base.strip("/")) :].lstrip("/"))
-        with self._source.open(path) as member, open(copy, "wb") as file:
+        with self._source.reader.open(path) as member, open(copy, "wb") as file:
             shutil.copyfileobj(member, file)
 
     def _open(self, path: bytes) -> Any:
@@ -87,7 +76,7 @@ class CachingStorage(FsspecStorage):
             return self._fs.open(self._name(path), "rb")
         except (FileNotFoundError, KeyError, UnicodeEncodeError):
             # filecache asks about a member by its raw name, and no cache takes one not in UTF-8.
-            return self._source.open(path)
+            return self._source.reader.open(path)
 
     def _read_one(self, path: bytes) -> bytes:
         # In old versions ``cat_file`` goes past the cache.

@@ -17,7 +17,7 @@ from fsspec.asyn import sync
 from ...errors import Message, system_error
 from ...packed import DIRECTORY
 from ...system.per_process import PerProcess
-from ..base import ScanRequest
+from ..lister import ScanRequest
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
 from ..remote.connection import close_file_system, leave_the_parent

@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
 from ...errors import Message
 from ...packed import DIRECTORY, FILE
-from ..base import ScanRequest
+from ..lister import ScanRequest
 from ..remote.base import to_bytes, to_text
 from ..remote.connection import leave_the_parent
 from ..remote.entries import Entry

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, Hashable, Iterable, Optional, Set
 
 from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK, OTHER
-from ..base import DirectoryStatus, ScanRequest
+from ..lister import DirectoryStatus, ScanRequest
 from ..remote.base import to_bytes
 from ..remote.entries import Entry, nanoseconds
 from ..remote.errors import Verdict, diagnose, one_line

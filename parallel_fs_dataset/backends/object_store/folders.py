@@ -11,7 +11,7 @@ import itertools
 from typing import Callable, Dict, Iterator, List, Optional
 
 from ...packed import DIRECTORY, FILE, pack
-from ..base import Entries
+from ..lister import Entries
 from .s3_pages import Page
 
 

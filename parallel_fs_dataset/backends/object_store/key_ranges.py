@@ -15,7 +15,7 @@ import errno
 from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
 from ...errors import Message
-from ..base import Entries, Part, ScanRequest
+from ..lister import Entries, Part, ScanRequest
 from .folders import Folders, entries_of, folder_of
 from .s3_errors import refuses_argument
 from .s3_pages import Page, is_from_minio, not_s3

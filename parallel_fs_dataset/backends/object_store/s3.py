@@ -17,8 +17,8 @@ from fsspec.asyn import sync
 from ...errors import Message, system_error
 from ...system.per_process import PerProcess
 from ...system.retry import Retries
-from ..base import Entries, Part, ScanRequest
 from ..fsspec.generic import FsspecStorage
+from ..lister import Entries, Part, ScanRequest
 from ..remote.address import Address
 from ..remote.base import to_bytes, to_text
 from ..remote.errors import Verdict

@@ -15,7 +15,7 @@ from ... import scanner
 from ...packed import pack
 from ...scanner import portable
 from ...system.heartbeat import Heartbeat
-from ..base import ScanRequest
+from ..lister import ScanRequest
 
 SPLIT_FROM = 50_000  # entries
 _MOST_IN_RANGE = 500_000  # bounds a walker's memory

@@ -10,7 +10,7 @@ from typing import NamedTuple, Optional
 
 from ...system.clock import SECOND
 from ...system.mounts import mount_of
-from ..base import DirectoryStatus
+from ..lister import DirectoryStatus
 
 _TICKS = SECOND // 50  # the kernel's file clock advances at least every 10 ms
 _WHOLE_SECONDS = 2 * SECOND  # for a file system that keeps no fractions

@@ -3,10 +3,13 @@
 from __future__ import generator_stop
 
 import errno
+from abc import abstractmethod
 from typing import Any, Dict, Iterable, Iterator, Optional, Tuple, Union
 
 from ...packed import BROKEN_LINK, DIRECTORY, FAILED, GONE, LINK, LINKED_DIRECTORY, unpack
-from ..base import Entries, Part, ScanRequest, Storage
+from ..base import Storage
+from ..lister import Entries, Lister, Part, ScanRequest
+from ..reader import Reader
 from .address import Address
 from .entries import Entry, pack_entries
 from .errors import Guard, Verdict, diagnose
@@ -21,7 +24,9 @@ def to_bytes(path: str) -> bytes:
     return path.encode("utf-8", "surrogateescape")
 
 
-class UrlStorage(Storage):
+class UrlStorage(Storage, Lister, Reader):
+    """Listing and reading share one connection, so one object does both."""
+
     def __init__(self, address: Address) -> None:
         self._address = address
         self.root = address.root
@@ -38,12 +43,20 @@ class UrlStorage(Storage):
     def location(self) -> str:
         return self._address.location()
 
-    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
-        raise NotImplementedError
+    @property
+    def lister(self) -> Lister:
+        return self
 
+    @property
+    def reader(self) -> Reader:
+        return self
+
+    @abstractmethod
+    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]: ...
+
+    @abstractmethod
     def _describe(self, path: bytes) -> Entry:
         """Ask about one path, following links."""
-        raise NotImplementedError
 
     def _diagnose(self, error: BaseException) -> Optional[Verdict]:
         return diagnose(error)

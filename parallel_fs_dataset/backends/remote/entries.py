@@ -8,7 +8,7 @@ from typing import Any, Iterable, Mapping, NamedTuple, Optional
 
 from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
 from ...system.clock import SECOND
-from ..base import Entries
+from ..lister import Entries
 
 _TIME_FIELDS = [
     "mtime",

@@ -141,7 +141,7 @@ class _Files:
 
     def _samples_of(self, objects: Objects) -> Iterator[Any]:
         paths = [encode_path(item[0]).lstrip(b"/") for item in objects]
-        return map(self._sample, self._storage.read_in_container(paths), paths)
+        return map(self._sample, self._storage.reader.read_in_container(paths), paths)
 
     def _sample(self, contents: bytes, path: bytes, below_root: bool = False) -> Any:
         try:

@@ -44,7 +44,7 @@ class _SharingScheduler(Scheduler):
 
     def __init__(self, config: WalkerConfig, options: Options) -> None:
         super().__init__(config, options, *walkers_and_threads(config.storage, options))
-        self._parts_travel = config.storage.parts_travel
+        self._parts_travel = config.storage.lister.parts_travel
         self.hungry_ranks = 0
         self.offer: List[Work] = []
         self.directory = b""

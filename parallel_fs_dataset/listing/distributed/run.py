@@ -12,7 +12,7 @@ from ...index.table import Table
 from ...pool import Failure
 from ..options import Options
 from ..progress import Progress
-from ..walk import config_for, index_from
+from ..walk import config_for, index_from, with_any_cache
 from ..walker import WalkerConfig
 from ..worker_counts import walkers_and_threads
 from .rank_group import RankGroup
@@ -34,19 +34,22 @@ def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> O
         if not ranks.is_hub:
             progress.silence()
         ranks.agree(_settings(storage, options), lambda votes: _check_alike(ranks, votes))
-        cache = earlier = None
-        if options.cache and ranks.is_hub:
-            from ..cache import Cache
+        configs: List[WalkerConfig] = []  # stays empty if the cache alone answers
 
-            cache = Cache(storage, options)
-            earlier = cache.load()
-        if options.refresh == "never" and ranks.from_hub(earlier is not None):
-            return _copy_index(ranks, storage, earlier, None, started)
-        config = _config(ranks, storage, options, earlier)
-        listed = _walk(ranks, config, options, progress, earlier)
-        if cache and listed is not None:
-            cache.store(listed)  # first, as it may compute the fingerprint, which is then sent
-        return _copy_index(ranks, storage, listed, config.previous, started)
+        def walk(earlier: Optional[IndexView]) -> Any:
+            configs.append(_config(ranks, storage, options, earlier))
+            return _walk(ranks, configs[0], options, progress, earlier)
+
+        def call_all_to_walk(earlier: Optional[IndexView]) -> Any:
+            ranks.from_hub(True)
+            return walk(earlier)
+
+        index = None
+        if ranks.is_hub:
+            index = with_any_cache(storage, options, call_all_to_walk)
+        if not configs and ranks.from_hub(False):
+            walk(None)
+        return _copy_index(ranks, storage, index, configs[0].previous if configs else None, started)
 
 
 def _settings(storage: Storage, options: Options) -> Dict[str, Any]:
