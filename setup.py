@@ -25,7 +25,7 @@ scanner = Extension(
 
 setup(
     name="parallel_fs_dataset",
-    version=re.findall(r'__version__ = "(.+)"', read("parallel_fs_dataset/__init__.py"))[0],
+    version=re.findall(r'__version__ = "(.+)"', read("parallel_fs_dataset/version.py"))[0],
     description="Turn a folder, a bucket or a DAOS container into a PyTorch dataset, fast",
     long_description=read("README.rst"),
     long_description_content_type="text/x-rst",

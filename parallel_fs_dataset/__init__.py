@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, List
 from .api import FileIndex
 from .api.list_files import list_files
 from .errors import IndexFormatError, ListingStalledError, WorkerDiedError
+from .version import __version__ as __version__
 
 if TYPE_CHECKING:
     from .api.align import align
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from .datasets.iterable import IterableDataset
     from .datasets.map_style import Dataset
 
-__version__ = "0.1.0"
+
 __all__ = [
     "Dataset",
     "DatasetFolder",

@@ -4,7 +4,7 @@ import os
 import re
 from typing import Any, Mapping, Optional, Union
 
-from .base import Storage
+from .base import Storage, Writer
 from .posix.storage import PosixStorage
 
 Root = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
@@ -28,7 +28,7 @@ def storage_for(
     if not text or "\0" in text:
         raise ValueError(f"root {text!r} is not a path; use '.' for the current folder")
     if text.lower().startswith("daos:/"):
-        from .daos import storage_for_url as daos_storage
+        from .daos.storage import storage_for_url as daos_storage
 
         return daos_storage(text, storage_options or {})
     if is_url(text):
@@ -36,3 +36,17 @@ def storage_for(
 
         return storage_for_url(text, storage_options or {})
     return PosixStorage(text)
+
+
+def writer_for(
+    root: Root, options: Optional[Mapping[str, Any]] = None, directory_class: Optional[str] = None
+) -> Writer:
+    """``directory_class`` is DAOS's object class for directories."""
+    storage = storage_for(root, options)
+    if storage.root.startswith("daos:"):
+        from .daos.writing import writer_for_url
+
+        return writer_for_url(storage.root, options or {}, directory_class)
+    if directory_class is not None:
+        raise ValueError(f"{storage.root}: only DAOS has directory classes; leave the option out")
+    return storage.writer()

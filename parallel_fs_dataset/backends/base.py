@@ -45,6 +45,9 @@ class Storage(ABC):
     @abstractmethod
     def reader(self) -> Reader: ...
 
+    def writer(self) -> "Writer":
+        raise ValueError(f"{self.root}: cannot write there; give a folder or a bucket")
+
     def close(self) -> None:  # noqa: B027 - not every storage has a connection
         """Let go of this process's connection. A later call connects again."""
 

@@ -98,16 +98,8 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         )
         self._given_rank = _given_rank(rank, world_size)
         self._pickled_rank: Optional[Partition] = None
-        super().__init__(
-            source,
-            transform,
-            target,
-            target_transform,
-            classes,
-            read,
-            on_sample_error,
-            listing_options,
-        )
+        labels = target, target_transform, classes
+        super().__init__(source, transform, *labels, read, on_sample_error, listing_options)
         self._order = order._replace(files=len(self._first))
         self._epochs = Epochs()
         self._fingerprint = ""

@@ -56,16 +56,8 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
                     f"{name} is an argument of IterableDataset;"
                     " a Dataset leaves the order to its DataLoader and sampler"
                 )
-        super().__init__(
-            source,
-            transform,
-            target,
-            target_transform,
-            classes,
-            read,
-            on_sample_error,
-            listing_options,
-        )
+        labels = target, target_transform, classes
+        super().__init__(source, transform, *labels, read, on_sample_error, listing_options)
 
     def __len__(self) -> int:
         return len(self._first)

@@ -171,9 +171,7 @@ class DirectoryScan:
 
     def _inspect_batch(self, asked: Entries, sized: bool) -> None:
         run, errors = self._ask(asked)
-        self.is_volatile |= (
-            bool(errors) or LINKED_DIRECTORY in run.kinds or LINKED_DIRECTORY in run.kinds
-        )
+        self.is_volatile |= bool(errors) or LINKED_DIRECTORY in run.kinds
         if not (self._request.stat or sized):
             run = run._replace(sizes=b"", mtimes=b"")
         kinds = self._filters.screen(run)

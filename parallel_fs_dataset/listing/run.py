@@ -35,7 +35,7 @@ def _warn_of_full_paths(storage: Storage, options: Options) -> None:
 
 def _list(storage: Storage, options: Options, progress: Progress) -> IndexView:
     if options.distributed is not False:
-        from .distributed import list_with_ranks
+        from .distributed.run import list_with_ranks
 
         index = list_with_ranks(storage, options, progress)
         if index is not None:

@@ -2,15 +2,6 @@
 
 A plain Pool re-raises a task's exception, and waits for ever after nearly anything else: a worker
 that is killed, stuck, stopped, or deaf to SIGTERM. Here each of those ends the call with a cause.
-
-    supervisor  the thread that creates, watches and ends the Pool
-    cpython     the Pool itself, and all that relies on CPython's internals
-    process     the parent's hold on one worker;  child  what that worker does
-    outcome     results and exceptions, packed so that sending cannot fail
-    attachments keeps large results from being copied on their way
-    relay       log records and warnings, from worker to parent
-    watchdog    finds a call that takes too long;  diagnosis  says what it is stuck in
-    threads     the same interface without processes
 """
 
 from typing import Optional

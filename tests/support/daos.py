@@ -16,10 +16,10 @@ import uuid
 
 import pytest
 
+from parallel_fs_dataset.backends import writer_for
 from parallel_fs_dataset.backends.daos.address import parse_url
 from parallel_fs_dataset.backends.daos.driver import Settings
 from parallel_fs_dataset.backends.daos.path_resolution import Tree, split
-from parallel_fs_dataset.backends.writing import writer_for
 
 from .places import Place
 from .programs import PROJECT, environment

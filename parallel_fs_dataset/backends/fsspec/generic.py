@@ -17,6 +17,7 @@ from fsspec.asyn import sync
 from ...errors import Message, system_error
 from ...packed import DIRECTORY
 from ...system.per_process import PerProcess
+from ..base import Writer
 from ..lister import ScanRequest
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
@@ -36,7 +37,7 @@ _CANNOT_FORK = {"hdfs", "arrow_hdfs"}
 _ARROW = "fsspec.implementations.arrow"
 
 
-class FsspecStorage(UrlStorage):
+class FsspecStorage(UrlStorage, Writer):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._connection: PerProcess[Any] = PerProcess(self._disconnect)
@@ -169,8 +170,10 @@ class FsspecStorage(UrlStorage):
                     return io.BytesIO(file.read())
         return guarded_file(file, self.path(path), lambda: self._call(path))
 
+    def writer(self) -> Writer:
+        return self
+
     def is_empty(self) -> bool:
-        """Tell whether the root is missing, or holds nothing."""
         try:
             with self._call(b""):
                 infos = self._fs.ls(self._name(b""), detail=True)
@@ -181,11 +184,13 @@ class FsspecStorage(UrlStorage):
             info["type"] == "directory" and info["name"].strip("/") == here for info in infos
         )
 
-    def make_directory(self, path: bytes) -> None:
+    def make_directory(self, relative: str) -> None:
+        path = to_bytes(relative)
         with self._call(path):
             self._fs.makedirs(self._name(path), exist_ok=True)
 
-    def write(self, path: bytes, data: bytes) -> None:
+    def write(self, relative: str, data: bytes) -> None:
+        path = to_bytes(relative)
         with self._call(path):
             self._fs.pipe_file(self._name(path), data)
 

@@ -13,6 +13,7 @@ from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
 from ...errors import Message
 from ...packed import DIRECTORY, FILE
+from ..base import Storage
 from ..lister import ScanRequest
 from ..remote.base import to_bytes, to_text
 from ..remote.connection import leave_the_parent
@@ -38,6 +39,8 @@ class _Links(HTMLParser):
 
 
 class HttpStorage(FsspecStorage):
+    writer = Storage.writer  # a web server is only read
+
     def _connect(self) -> Any:
         # Secrets go beside the URL, which fsspec logs.
         link = self._address.holder

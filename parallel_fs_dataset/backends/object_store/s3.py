@@ -109,7 +109,7 @@ class S3Storage(FsspecStorage):
             return io.BytesIO(self.read([path])[0])
         return super().open(path)
 
-    def make_directory(self, path: bytes) -> None:
+    def make_directory(self, relative: str) -> None:
         """Keys need no folders, and s3fs would make a missing bucket."""
 
     def close(self) -> None:

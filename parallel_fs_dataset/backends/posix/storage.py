@@ -5,9 +5,10 @@ import os
 
 from ...errors import Message
 from ...packed import encode_path
-from ..base import Storage
+from ..base import Storage, Writer
 from .lister import PosixLister
 from .reader import PosixReader
+from .writer import PosixWriter
 
 
 def absolute(path: str) -> str:
@@ -38,3 +39,6 @@ class PosixStorage(Storage):
     @property
     def reader(self) -> PosixReader:
         return self._reader
+
+    def writer(self) -> Writer:
+        return PosixWriter(self.root)

@@ -1,8 +1,4 @@
-"""What ``pfsd bench`` measures. All of it only reads.
-
-listing   one listing after another      reading   files in shuffled order
-upstream  pydaos.torch's Dataset         memory    the peak of a process and its children
-"""
+"""What ``pfsd bench`` measures. All of it only reads."""
 
 from typing import Any, Dict
 

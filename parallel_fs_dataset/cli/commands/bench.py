@@ -5,12 +5,13 @@ import platform
 import warnings
 from typing import Any, Dict, List, Mapping, Optional
 
-from ... import __version__, scanner
+from ... import scanner
 from ...backends.base import Storage
 from ...index import IndexView
 from ...listing.errors import nothing_found
 from ...listing.options import Options
 from ...system.cpus import usable_cpus
+from ...version import __version__
 from .. import exits, flags, parser, ranks
 from ..bench import Result, pydaos_baseline
 from ..bench.listing import Listings, usual_sweep

@@ -9,8 +9,8 @@ import re
 import time
 from typing import Iterator, List, NamedTuple, Tuple
 
+from ...backends import writer_for
 from ...backends.base import Storage, Writer
-from ...backends.writing import writer_for
 from ...errors import Message
 from ...index.stats import Stats
 from ...listing.options import Options

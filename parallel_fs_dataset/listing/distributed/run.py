@@ -4,12 +4,12 @@ import contextlib
 import time
 from typing import Any, Dict, List, Optional
 
-from ... import __version__
 from ...backends.base import Storage
 from ...index import IndexView
 from ...index.build.spool import Spool
 from ...index.table import Table
 from ...pool import Failure
+from ...version import __version__
 from ..options import Options
 from ..progress import Progress
 from ..walk import config_for, index_from, with_any_cache

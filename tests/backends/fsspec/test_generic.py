@@ -7,8 +7,7 @@ import fsspec
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends import storage_for
-from parallel_fs_dataset.backends.writing import writer_for
+from parallel_fs_dataset.backends import storage_for, writer_for
 from tests.support.programs import run
 
 from .drivers import Crowd, Shelf

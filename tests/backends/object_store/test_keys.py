@@ -2,7 +2,7 @@
 
 import pytest
 
-from parallel_fs_dataset.backends.writing import writer_for
+from parallel_fs_dataset.backends import writer_for
 from parallel_fs_dataset.packed import encode_path
 
 from .listing import in_index_order, listed
