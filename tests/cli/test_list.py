@@ -144,10 +144,11 @@ def test_directory_that_fails_halfway_gives_nothing(tree, slow_mount, mode, prin
 def test_parts_listed_before_another_failed_give_nothing(tmp_path, mode, printed):
     source = """
         import errno, sys
-        from parallel_fs_dataset.backends.base import Storage, Part, Entries
+        from parallel_fs_dataset.backends.lister import Part, Entries
+        from tests.support.storages import MadeUpStorage
         from parallel_fs_dataset.cli import flags, main
 
-        class InParts(Storage):
+        class InParts(MadeUpStorage):
             root = "/parts"
 
             def scan(self, directory, part, request):

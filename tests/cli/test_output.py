@@ -142,10 +142,11 @@ def test_bad_destination_is_refused_before_listing(tmp_path, name, code, said):
 def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
     source = """
         import sys
-        from parallel_fs_dataset.backends.base import Storage, Entries
+        from parallel_fs_dataset.backends.lister import Entries
+        from tests.support.storages import MadeUpStorage
         from parallel_fs_dataset.cli import flags, main
 
-        class Large(Storage):
+        class Large(MadeUpStorage):
             root = "/large"
             names = b"".join(b"%099d\\0" % number for number in range(1000))
 

@@ -7,10 +7,12 @@ import time
 
 import pytest
 
+from parallel_fs_dataset.api import unwrap, wrap
+from tests.support.storages import LocalStorage
+
 pytest.importorskip("torch")
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.datasets import reading, samples
 from tests.support.leaks import wait_until
 from tests.support.overlap import Overlap
@@ -21,7 +23,7 @@ NAMES = [f"{number:03d}" for number in range(100)]
 CONTENTS = [name.encode() for name in NAMES]
 
 
-class Watched(PosixStorage):
+class Watched(LocalStorage):
     """Local storage with a latency, which notes what is read and how much at once."""
 
     def __init__(self, root, latency, at_once):
@@ -43,8 +45,8 @@ class Watched(PosixStorage):
 
 def watched(root, latency=0.002, at_once=1, **options):
     index = pfs.list_files(root, walkers=0, **options)
-    index._storage = Watched(root, latency, at_once)
-    return index, index._storage
+    storage = Watched(root, latency, at_once)
+    return wrap(unwrap(index).replace(storage=storage)), storage
 
 
 def drain(dataset):

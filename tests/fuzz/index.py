@@ -17,7 +17,8 @@ import sys
 import tempfile
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import ScanRequest
+from parallel_fs_dataset.api import unwrap
+from parallel_fs_dataset.backends.lister import ScanRequest
 from parallel_fs_dataset.index.build.reusing import blocks_of, split_hints_of
 from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
@@ -65,7 +66,7 @@ class Target:
             assert self._path in str(error) and "\n" not in str(error)
             return False
         self._use(index)
-        if "stamps" in index._table.sections:
+        if "stamps" in unwrap(index).table.sections:
             self._refresh_from(index)
         return True
 
@@ -81,13 +82,15 @@ class Target:
 
     def _refresh_from(self, index):
         """Look each real directory up, in C and in Python, and follow nothing that is found."""
-        table, heartbeat = index._table, Heartbeat()
-        refresher = Refresher(index._storage, Selection(), table, heartbeat)
+        table, heartbeat = unwrap(index).table, Heartbeat()
+        refresher = Refresher(unwrap(index).storage.lister, Selection(), table, heartbeat)
         rules = NameRules(False, b"", False, 0)
-        request = ScanRequest(heartbeat, rules, False, True, False, 1, earlier=refresher.earlier)
+        request = ScanRequest(heartbeat, rules, False, True, False, 1)
         for directory in [b"", b"2/", b"0/", b"2/8/", b"1/10/"]:
             refresher.check(directory)
-            index._storage.fast_walk(directory + b"\0", 0, request)
+            unwrap(index).storage.lister.fast_walk(
+                directory + b"\0", 0, request, refresher.sections()
+            )
         blocks = blocks_of(table, [(0, len(table.directories))])
         assert sum(block.file_count for block in blocks) == len(table)
         split_hints_of(table)

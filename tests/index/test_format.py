@@ -8,17 +8,18 @@ import textwrap
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import DirectoryStatus, Entries, Storage
+from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries
 from parallel_fs_dataset.packed import pack
 from tests.support import programs
 from tests.support.saved import assert_same, resealed, varied_index
+from tests.support.storages import MadeUpStorage
 
 SAMPLES = pathlib.Path(__file__).parent / "samples"
 SAMPLE_ROWS = [*range(39, 3, -1), 9]
 SAMPLE_OPTIONS = {"extensions": "jpg", "exclude": "tmp/", "follow_symlinks": False, "walkers": 0}
 
 
-class SampleTree(Storage):
+class SampleTree(MadeUpStorage):
     """The tree that the sample cache was listed from."""
 
     root = "/data/pets"

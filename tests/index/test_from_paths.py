@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap
 
 from_paths = pfs.FileIndex.from_paths
 
@@ -25,7 +26,7 @@ def test_order_and_repeats_are_kept(relpaths):
 
 @given(st.lists(relpath, max_size=60))
 def test_the_table_is_sorted_and_holds_each_file_and_directory_once(relpaths):
-    table = from_paths(relpaths, "/data")._table
+    table = unwrap(from_paths(relpaths, "/data")).table
 
     expected = sorted(set(relpaths), key=lambda p: (p.split(b"/")[:-1], p.split(b"/")[-1]))
     assert [table.path(row) for row in range(len(table))] == expected

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap, wrap
+from parallel_fs_dataset.index import IndexView
 from parallel_fs_dataset.index.table import MARK_EVERY, Table
 from parallel_fs_dataset.packed import numbers_in, pack_numbers
 from parallel_fs_dataset.system.shared_memory import SharedBytes, nameless_file, write_at
@@ -18,7 +20,7 @@ PATHS = [TREE.relpath(position) for position in range(len(TREE))]
 
 @pytest.fixture(scope="module")
 def index():
-    sections = dict(pfs.list_files(TREE, walkers=0)._table.sections)
+    sections = dict(unwrap(pfs.list_files(TREE, walkers=0)).table.sections)
     sections["name_marks"] = pack_numbers(HOLE + at for at in numbers_in(sections["name_marks"]))
     starts = numbers_in(sections["starts"])
     sections["starts"] = pack_numbers([0, *(HOLE + row for row in starts[1:])])
@@ -28,7 +30,7 @@ def index():
         start, hole = -(-os.fstat(descriptor).st_size // 8) * 8, holes.get(name, 0)
         write_at(descriptor, data, start + hole)
         layout[name] = start, hole + len(data)
-    return pfs.FileIndex(TREE, Table(SharedBytes(descriptor), layout))
+    return wrap(IndexView(TREE, Table(SharedBytes(descriptor), layout)))
 
 
 def test_files_are_named_read_and_found(index):

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.index.file_format import loading
 from tests.support import programs
 from tests.support.saved import assert_same, large_index, varied_index
@@ -154,7 +155,7 @@ def test_file_on_a_server_is_never_mapped(tree, slow_mount, monkeypatch):
 
 
 def memory_of(index):
-    status = os.fstat(index._table.buffer.descriptor)
+    status = os.fstat(unwrap(index).table.buffer.descriptor)
     return status.st_dev, status.st_ino
 
 
@@ -181,7 +182,7 @@ RANK = """
     import os, sys
     import parallel_fs_dataset as pfs
     index = pfs.FileIndex.load(sys.argv[1])
-    print(os.fstat(index._table.buffer.descriptor).st_ino, index[-1], flush=True)
+    print(os.fstat(pfs.api.unwrap(index).table.buffer.descriptor).st_ino, index[-1], flush=True)
     sys.stdin.read()
 """
 

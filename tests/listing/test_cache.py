@@ -13,9 +13,9 @@ import warnings
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from tests.support.clock import await_file_clock
 from tests.support.saved import assert_same, resealed
+from tests.support.storages import LocalStorage
 from tests.support.trees import Link, write_tree
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -109,7 +109,7 @@ def test_options_that_leave_the_result_alone_share_a_cache(root, cache):
 
 
 def test_cache_of_another_root_or_endpoint_is_not_used(tree, root, cache):
-    class Elsewhere(PosixStorage):
+    class Elsewhere(LocalStorage):
         location = "another endpoint"
 
     listed(tree(["other"]), cache)

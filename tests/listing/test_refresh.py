@@ -10,13 +10,15 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import DirectoryStatus, Entries, Part
+from parallel_fs_dataset.api import unwrap
+from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries, Part
 from parallel_fs_dataset.backends.posix import ext4_split, stamps
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
 from parallel_fs_dataset.system.mounts import Mount
 from tests.support.clock import await_file_clock
 from tests.support.saved import assert_same
+from tests.support.storages import LocalStorage
 from tests.support.trees import Link, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore:skipped")
@@ -32,8 +34,8 @@ PETS = [
 ]
 
 
-class WithoutFastWalk(PosixStorage):
-    def fast_walk(self, pending, seconds, request):
+class WithoutFastWalk(LocalStorage):
+    def fast_walk(self, pending, seconds, request, previous):
         return None
 
 
@@ -59,7 +61,7 @@ def refresh(tmp_path):
         await_file_clock()
         index = pfs.list_files(root, cache=tmp_path / "cache", **options)
         assert_same(index, pfs.list_files(root, **{**options, "walkers": 0}))
-        assert_same(pfs.FileIndex.load(tmp_path / "cache", index._storage), index)
+        assert_same(pfs.FileIndex.load(tmp_path / "cache", unwrap(index).storage), index)
         return index
 
     return listed

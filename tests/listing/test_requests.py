@@ -5,9 +5,9 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
-from tests.support.overlap import Overlap
 from parallel_fs_dataset.system import cpus
+from tests.support.overlap import Overlap
+from tests.support.storages import LocalStorage
 
 PATHS = [f"{folder}/{number}.jpg" for folder in "abcd" for number in range(50)]
 
@@ -70,7 +70,7 @@ def test_known_directory_is_walked_whatever_its_name(tree):
     assert index.relpaths() == ["a.jpg/1.jpg"]
 
 
-class Distant(PosixStorage):
+class Distant(LocalStorage):
     """Waits in each call, and records the most calls at once. For ``walkers=0``."""
 
     def __init__(self, root, at_once):
@@ -81,7 +81,7 @@ class Distant(PosixStorage):
         with self.overlap.call():
             time.sleep(seconds)
 
-    def fast_walk(self, pending, seconds, request):
+    def fast_walk(self, pending, seconds, request, previous):
         self.wait(0.03)
 
     def scan(self, directory, part, request):

@@ -19,8 +19,8 @@ import time
 import warnings
 from multiprocessing.connection import Connection
 
-from parallel_fs_dataset.backends.base import Entries, Part
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from parallel_fs_dataset.backends.lister import Entries, Part
+from tests.support.storages import LocalStorage
 
 FAULTS = {}
 
@@ -30,8 +30,8 @@ def fault(function):
     return function
 
 
-class Faulty(PosixStorage):
-    def fast_walk(self, pending, seconds, request):
+class Faulty(LocalStorage):
+    def fast_walk(self, pending, seconds, request, previous):
         return None
 
     def scan(self, directory, part, request):

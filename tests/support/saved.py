@@ -6,6 +6,7 @@ import struct
 import zlib
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap, wrap
 from parallel_fs_dataset.backends import storage_for
 from parallel_fs_dataset.index.columns import TextColumn
 from parallel_fs_dataset.index.from_paths import index_of
@@ -26,8 +27,8 @@ def varied_index():
     }
     sizes = [len(path) for path in paths]
     index = index_of(storage_for("/data"), paths, columns, sizes, [-size for size in sizes])
-    index._errors.append(PermissionError(errno.EACCES, "Permission denied", "/data/locked"))
-    return index
+    locked = PermissionError(errno.EACCES, "Permission denied", "/data/locked")
+    return wrap(index.replace(errors=(locked,)))
 
 
 @functools.lru_cache(maxsize=None)
@@ -54,7 +55,7 @@ def everything_in(index):
         "columns": [(name, type(c), repr(c.tolist())) for name, c in index.columns.items()],
         "errors": [(type(e), e.errno, e.strerror, e.filename) for e in index.errors],
         "stats": index.stats._replace(directories_read=0, seconds=0),
-        "left out": index._left_out._replace(example=b""),
+        "left out": unwrap(index).left_out._replace(example=b""),
     }
 
 

@@ -3,14 +3,15 @@
 import functools
 import io
 
-from parallel_fs_dataset.backends.base import Entries, Storage
+from parallel_fs_dataset.backends.lister import Entries
 from parallel_fs_dataset.packed import DIRECTORY, FILE, pack
+from tests.support.storages import MadeUpStorage
 
 _FAN_OUT = 100
 _PLACEHOLDER = b"########"
 
 
-class Synthetic(Storage):
+class Synthetic(MadeUpStorage):
     """``directories`` of ``files`` each, 100 to a top-level folder. A file holds its own path."""
 
     def __init__(self, directories, files, name_size=24):

@@ -8,6 +8,7 @@ import weakref
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap
 from tests.cli.command import error_of
 from tests.support.daos import REAL, build_libdfs, needs_stand_in
 from tests.support.programs import PFSD, PROJECT, run
@@ -131,7 +132,7 @@ def test_stopped_server_raises_a_stall(daos, driver):
 
 def test_dropping_an_index_does_not_wait_for_a_stopped_server(daos, driver):
     index = listed(daos.folder(["1"]), driver)
-    storage = weakref.ref(index._storage)
+    storage = weakref.ref(unwrap(index).storage)
 
     with daos.stopped():
         del index

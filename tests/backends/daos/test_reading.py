@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.datasets.reading import Reader
 from tests.support.daos import PYDAOS_READS, needs_stand_in
 from tests.support.programs import run, script
@@ -23,11 +24,11 @@ def many(daos):
 
 
 def test_batch_of_any_size_is_read(many, reading_driver):
-    storage = listed(many, reading_driver)._storage
+    storage = unwrap(listed(many, reading_driver)).storage
     paths = [name.encode() for name in NAMES]
 
-    assert storage.read(paths) == paths
-    assert storage.read([]) == []
+    assert storage.reader.read(paths) == paths
+    assert storage.reader.read([]) == []
 
 
 @pytest.mark.parametrize("at", [0, 2])
@@ -36,7 +37,7 @@ def test_missing_file_of_a_batch_is_named(many, reading_driver, at):
     paths[at] = b"missing"
 
     with pytest.raises(FileNotFoundError) as caught:
-        listed(many, reading_driver)._storage.read(paths)
+        unwrap(listed(many, reading_driver)).storage.reader.read(paths)
 
     assert caught.value.filename == many.url("missing")
 
@@ -53,9 +54,12 @@ def test_file_that_changed_size_since_the_listing_is_read_whole(daos, reading_dr
 
 
 def test_file_over_the_read_ahead_limit_waits_for_its_turn(many):
-    storage = listed(many)._storage
+    storage = unwrap(listed(many)).storage
 
-    assert (storage.read_within(b"007", 2), storage.read_within(b"007", 3)) == (None, b"007")
+    assert (storage.reader.read_within(b"007", 2), storage.reader.read_within(b"007", 3)) == (
+        None,
+        b"007",
+    )
 
 
 def test_libdfs_reads_from_a_directory_that_was_replaced(daos):
@@ -84,7 +88,7 @@ def test_open_file_outlives_close_and_reads_in_a_fork(daos, reading_driver):
     content = bytes(range(256)) * 5000  # more than one of DAOS's chunks
     index = listed(daos.folder({"large": content}), reading_driver)
     with index.open(0) as file:
-        index._storage.close()
+        unwrap(index).storage.close()
         child = multiprocessing.get_context("fork").Process(
             target=lambda: sys.exit(file.read() != content)
         )
@@ -112,7 +116,7 @@ def test_child_still_reads_after_its_parent_has_disconnected(many, reading_drive
     theirs.close()
     ours.send(1)
     assert ours.recv() == b"001"
-    index._storage.close()
+    unwrap(index).storage.close()
     gc.collect()
     ours.send(2)
 
@@ -125,13 +129,13 @@ def test_every_handle_is_released(daos):
     folder = daos.folder({"a/b/1": b"", "a/link": Link("b/1")})
     gc.collect()
     index = pfs.FileIndex.from_paths(["a/b/1", "a/link"], folder.url())
-    index._storage.close()
+    unwrap(index).storage.close()
     before = daos.handles.value
 
     index.read(0), index.read(1), len(listed(folder, stat=True))
     gc.collect()
     assert daos.handles.value > before
-    index._storage.close()
+    unwrap(index).storage.close()
 
     assert daos.handles.value == before
 
@@ -153,7 +157,7 @@ FORKS = """
         fork = multiprocessing.get_context("fork").Process
         children = [fork(target=check, args=(depth - 1,)) for _ in range(2 * bool(depth))]
         [child.start() for child in children]
-        assert index._storage.read(expected) == expected
+        assert pfs.api.unwrap(index).storage.reader.read(expected) == expected
         [child.join() for child in children]
         assert not any(child.exitcode for child in children)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from parallel_fs_dataset.backends.base import DirectoryStatus
+from parallel_fs_dataset.backends.lister import DirectoryStatus
 from tests.support.clock import await_file_clock
 from tests.support.trees import Link
 

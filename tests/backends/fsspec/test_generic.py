@@ -62,9 +62,9 @@ def test_time_that_is_not_given_is_not_made_up():
 def test_async_driver_gets_a_whole_batch_at_once():
     storage = storage_for("crowd://top")
 
-    assert storage.read([b"1", b"2", b"3"]) == [b"3"] * 3
+    assert storage.reader.read([b"1", b"2", b"3"]) == [b"3"] * 3
     with pytest.raises(FileNotFoundError) as caught:
-        storage.read([b"1", b"missing"])
+        storage.reader.read([b"1", b"missing"])
     assert caught.value.filename == "crowd://top/missing"
 
 
@@ -76,7 +76,7 @@ def test_async_wrapper_of_a_plain_driver_is_read_plainly():
 
     fsspec.register_implementation("wrapper", Wrapper)
 
-    assert storage_for("wrapper://top").read([b"a/1"]) == [b"top/a/1"]
+    assert storage_for("wrapper://top").reader.read([b"a/1"]) == [b"top/a/1"]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import Part, ScanRequest
+from parallel_fs_dataset.backends.lister import Part, ScanRequest
 from parallel_fs_dataset.packed import DIRECTORY, NameRules, unpack
 from parallel_fs_dataset.system.heartbeat import Heartbeat
 
@@ -85,7 +85,7 @@ def scan_in_rounds(bucket, split_hints=()):
     while waiting:
         tasks, waiting, rounds = waiting, [], rounds + 1
         for directory, part in tasks:
-            for item in storage.scan(directory, part, request):
+            for item in storage.lister.scan(directory, part, request):
                 if isinstance(item, Part):
                     waiting.append((directory, pickle.loads(pickle.dumps(item.token))))
                 elif DIRECTORY in item.kinds:

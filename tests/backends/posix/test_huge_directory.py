@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from tests.support.leaks import read_or_empty, wait_until
+from tests.support.storages import LocalStorage
 
 NAMES = [f"{number:x}.jpg" for number in range(64_000)]
 EXPECTED = [*sorted(NAMES), "below/1"]
@@ -46,7 +46,7 @@ def test_huge_directory_is_whole_however_it_is_split(root, options):
     assert (index.stats.directories, index.stats.directories_read) == (2, 2)
 
 
-class LogsRanges(PosixStorage):
+class LogsRanges(LocalStorage):
     """Logs who read each range and how many entries it had, and holds it until three are read."""
 
     def __init__(self, root, log):

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from parallel_fs_dataset.backends.posix.reader import PosixReader
 from tests.support.images import image, number_of, numbered
 from tests.support.overlap import Overlap
 
@@ -88,7 +88,7 @@ def edited(root):
 @pytest.mark.parametrize("make", [lambda root: pfs.ImageFolder(root, number_of), WithPath, edited])
 def test_slow_storage_is_read_concurrently_and_each_file_once(tree, slow_mount, make, monkeypatch):
     overlap = Overlap(2)
-    monkeypatch.setattr(PosixStorage, "read_within", overlap.call()(PosixStorage.read_within))
+    monkeypatch.setattr(PosixReader, "read_within", overlap.call()(PosixReader.read_within))
     mount = slow_mount(tree(numbered(PATHS)), latency_ms=1)
     dataset, before = make(mount.path), reading_threads()
     mount.requests()

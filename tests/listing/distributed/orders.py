@@ -7,10 +7,11 @@ import threading
 import time
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from parallel_fs_dataset.api import unwrap
 from tests.support.clock import IdleClock
 from tests.support.leaks import read_or_empty
 from tests.support.overlap import hold
+from tests.support.storages import LocalStorage
 from tests.tools.synthetic import Synthetic
 
 CLASSES = [f"class{number:02d}/{name}" for number in range(40) for name in ("a.jpg", "b.txt")]
@@ -41,7 +42,7 @@ def resources():
 
 def memory_of(index):
     """Identify the memory that holds an index."""
-    return os.fstat(index._table.buffer.descriptor).st_ino
+    return os.fstat(unwrap(index).table.buffer.descriptor).st_ino
 
 
 def large_index(**options):
@@ -77,7 +78,7 @@ class ScanLog:
         return [(int(line.partition(" ")[0]), line.partition(" ")[2]) for line in lines]
 
 
-class Watched(PosixStorage):
+class Watched(LocalStorage):
     """Logs its scans. ``faults`` has a function for some ranks, which are sure to get work."""
 
     def __init__(self, root, seconds=0, faults=None, awaited=()):
@@ -85,7 +86,7 @@ class Watched(PosixStorage):
         self.seconds, self.faults = seconds, faults or {}
         self.log = ScanLog(root + ".log", awaited or self.faults)
 
-    def fast_walk(self, pending, seconds, request):
+    def fast_walk(self, pending, seconds, request, previous):
         return None
 
     def scan(self, directory, part, request):

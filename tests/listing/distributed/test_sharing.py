@@ -9,8 +9,9 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.base import Entries, Part, Storage
+from parallel_fs_dataset.backends.lister import Entries, Part
 from parallel_fs_dataset.packed import pack
+from tests.support.storages import MadeUpStorage
 from tests.support.trees import Link
 from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
@@ -60,7 +61,7 @@ def test_slow_mount_sees_the_requests_of_one_listing(job, tree, slow_mount):
     assert [index.relpaths() for index in indexes] == [CLASSES] * 4
 
 
-class OnePrefix(Storage):
+class OnePrefix(MadeUpStorage):
     """One directory that comes in 40 parts. A file is named for its part and for who read that."""
 
     root = "/prefix"

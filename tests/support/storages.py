@@ -1,0 +1,33 @@
+"""Bases for storages that a test makes up, or whose calls it watches or spoils."""
+
+import errno
+
+from parallel_fs_dataset.backends.base import Storage
+from parallel_fs_dataset.backends.lister import Lister
+from parallel_fs_dataset.backends.posix.lister import PosixLister
+from parallel_fs_dataset.backends.posix.reader import PosixReader
+from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from parallel_fs_dataset.backends.reader import Reader
+
+
+class LocalStorage(PosixStorage, PosixLister, PosixReader):
+    """A folder that is its own lister and reader, so that one subclass can override any call."""
+
+    lister = reader = property(lambda self: self)
+
+    def __init__(self, root):
+        PosixStorage.__init__(self, root)
+        PosixLister.__init__(self, self.prefix)
+        PosixReader.__init__(self, self.prefix)
+
+
+class MadeUpStorage(Storage, Lister, Reader):
+    """A subclass gives ``root`` and ``scan``. Its files cannot be read unless it says how."""
+
+    lister = reader = property(lambda self: self)
+
+    def open(self, path):
+        raise FileNotFoundError(errno.ENOENT, "a made-up file", self.path(path))
+
+    def read(self, paths):
+        return [self.open(path).read() for path in paths]
