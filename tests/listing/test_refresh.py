@@ -15,6 +15,7 @@ from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries, Part
 from parallel_fs_dataset.backends.posix import ext4_split, stamps
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
+from parallel_fs_dataset.system.clock import now
 from parallel_fs_dataset.system.mounts import Mount
 from tests.support.clock import await_file_clock
 from tests.support.saved import assert_same
@@ -173,7 +174,7 @@ def test_listing_waits_out_the_tick_of_a_fresh_change(tree, tmp_path, monkeypatc
 
 def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh, monkeypatch):
     monkeypatch.setattr(time, "clock_gettime", lambda _: 1_700_000_000.5)
-    tick = stamps.now()
+    tick = now()
 
     class Coarse(WithoutFastWalk):
         def probe(self, directory):

@@ -15,7 +15,7 @@ class PosixReader(Reader):
         self._base = os.fsencode(prefix)
 
     def _path(self, relative: bytes) -> str:
-        return os.fsdecode(self._base + relative)
+        return os.fsdecode(self._base + relative).rstrip("/") or "/"  # the root may be a file
 
     def read(self, paths: Sequence[bytes]) -> List[bytes]:
         return [self.read_within(path, math.inf) or b"" for path in paths]

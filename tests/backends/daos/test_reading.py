@@ -50,7 +50,7 @@ def test_file_that_changed_size_since_the_listing_is_read_whole(daos, reading_dr
     folder.add(now)
 
     assert [index.read(at) for at in range(3)] == list(now.values())
-    assert list(Reader(index).each(range(3))) == list(now.values())
+    assert list(Reader(unwrap(index)).each(range(3))) == list(now.values())
 
 
 def test_file_over_the_read_ahead_limit_waits_for_its_turn(many):
