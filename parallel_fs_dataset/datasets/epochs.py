@@ -1,15 +1,15 @@
 """Carry ``set_epoch`` to DataLoader workers, and make the workers of one pass agree.
 
-A DataLoader tells a dataset nothing: the training process (the driver) never learns that workers
-began a pass, and persistent workers never get a new copy. So they share a small board, a nameless
-file under a lock, touched once a pass.
+A DataLoader tells a dataset nothing: the main process never learns that workers began a pass, and
+persistent workers never get a new copy of the dataset. So they share a little state in a nameless
+file, which each locks and updates once a pass.
 
 - A new worker follows the request that it was started with. A ``set_epoch`` made while it starts
   is for the next pass, on every rank alike.
-- A persistent worker's later passes follow the request on the board.
-- The first worker to begin a pass posts it, which spends the offset; the others join that pass.
+- A persistent worker's later passes follow the latest request in the shared state.
+- The first worker to begin a pass records it, which uses up ``start``. The others join that pass.
 
-Ranks that got the dataset from one parent share the board too, so each driver has its own entry.
+Ranks that got the dataset from one parent share the file too, so each rank has its own entry.
 """
 
 from __future__ import generator_stop
@@ -29,38 +29,37 @@ from .pytorch import torch
 _PASSES_KEPT = 8
 
 
-class Request(NamedTuple):
+class EpochRequest(NamedTuple):
     epoch: int = 0
     start: Optional[int] = None
-    ticket: bytes = b""  # tells this request from an equal one
-    author: int = 0  # a pid
+    nonce: bytes = b""  # tells this request from an equal one
+    author: int = 0  # the pid of the process that made it
 
 
-class Entry:
-    """What one driver and its workers know together."""
+class RankState:
+    """The state of one main process and its workers."""
 
     def __init__(self) -> None:
-        self.request: Optional[Request] = None
-        self.spent = b""  # the ticket of the last request whose offset has been used
-        self.spent_by_workers = False
-        # By name, with the workers that have joined. A slow worker can be a pass behind.
+        self.request: Optional[EpochRequest] = None
+        self.used = b""  # the nonce of the last request whose start has been used
+        self.used_by_workers = False
+        # Recent passes, each with the workers that joined it. A slow worker can be a pass behind.
         self.passes: Dict[Any, Tuple[EpochPosition, Set[int]]] = {}
-        self.last_epoch: Optional[int] = None  # that a pass took samples from
+        self.last_epoch: Optional[int] = None  # the last one that a pass took samples from
         self.fingerprint = ""
 
-    def pass_for(self, request: Request) -> EpochPosition:
-        return EpochPosition(
-            request.epoch, 0 if self.spent == request.ticket else request.start or 0
-        )
+    def pass_for(self, request: EpochRequest) -> EpochPosition:
+        start = None if self.used == request.nonce else request.start
+        return EpochPosition(request.epoch, start or 0)
 
-    def post(self, name: Any, request: Request) -> None:
+    def record(self, name: Any, request: EpochRequest) -> None:
         others = [item for item in self.passes.items() if item[0] != name]
         self.passes = dict([*others[-_PASSES_KEPT:], (name, (self.pass_for(request), set()))])
-        self.spent = request.ticket
+        self.used = request.nonce
 
 
 class SharedEpochState:
-    """Entries by driver. A child being started shares them; any other pickle gets a copy."""
+    """Entries by main process. A starting child shares them; any other pickle gets a copy."""
 
     def __init__(self, passed: Any = None, contents: bytes = b"") -> None:
         self._descriptor = nameless_file() if passed is None else passed.detach()
@@ -74,7 +73,7 @@ class SharedEpochState:
             return SharedEpochState, (None, pickle.dumps(entries))
 
     @contextlib.contextmanager
-    def entries(self) -> Iterator[Dict[int, Entry]]:
+    def entries(self) -> Iterator[Dict[int, RankState]]:
         descriptor = self._descriptor
         fcntl.lockf(descriptor, fcntl.LOCK_EX)  # the kernel frees it if its holder is killed
         try:
@@ -88,11 +87,11 @@ class SharedEpochState:
 
 class Epochs:
     def __init__(self) -> None:
-        self._board = SharedEpochState()
-        self._request = Request()
-        self._own_pass: Optional[EpochPosition] = None  # what a worker has been told itself
+        self._shared = SharedEpochState()
+        self._request = EpochRequest()
+        self._own_pass: Optional[EpochPosition] = None  # set by a call made inside a worker
         self._passes_in_worker = 0
-        self._sender = self._receiver = 0  # the pids at the two ends of a pickle
+        self._sender = self._receiver = 0  # the pids that pickled and unpickled this copy
 
     def __getstate__(self) -> Dict[str, Any]:
         return {**vars(self), "_sender": os.getpid()}
@@ -105,22 +104,24 @@ class Epochs:
         return self._request.epoch
 
     def is_set_to(self, epoch: int) -> bool:
-        """The default does not count: workers that loaded a state may have left epoch 0."""
-        return self._request.epoch == epoch and self._request != Request()
+        """Say whether this epoch was requested. The initial epoch 0 does not count."""
+        # Workers that loaded a state may have left epoch 0 without this process knowing.
+        return self._request.epoch == epoch and self._request != EpochRequest()
 
     def request(self, epoch: int, start: Optional[int] = None, done: int = 0) -> None:
-        """Set the next pass. Only a worker can be told what it has ``done``."""
+        """Set the next pass. ``done`` applies only inside a worker."""
         if torch.utils.data.get_worker_info() is not None:
-            self._request, self._own_pass = Request(epoch), EpochPosition(epoch, start or 0, done)
+            self._request = EpochRequest(epoch)
+            self._own_pass = EpochPosition(epoch, start or 0, done)
             return
-        self._request = Request(epoch, start, os.urandom(8), os.getpid())
+        self._request = EpochRequest(epoch, start, os.urandom(8), os.getpid())
         with self._entry() as entry:
             entry.request = self._request
             if start is not None:
-                entry.last_epoch = None  # going back to an epoch on purpose
+                entry.last_epoch = None  # the epoch is repeated on purpose, so do not warn
 
     def upcoming(self) -> EpochPosition:
-        """Return the pass that ``begin`` would, without spending its offset."""
+        """Return the pass that ``begin`` would, without using up its ``start``."""
         with self._entry() as entry:
             return self._own_pass or entry.pass_for(self._request)
 
@@ -130,7 +131,7 @@ class Epochs:
             request, name = self._request, None
             if worker is not None:
                 # Workers of one pass have consecutive seeds, and were started with one request.
-                loader = worker.seed - worker.id, worker.num_workers, request.ticket
+                loader = worker.seed - worker.id, worker.num_workers, request.nonce
                 name = loader, self._passes_in_worker
                 if self._passes_in_worker:
                     request = entry.request or request
@@ -138,15 +139,15 @@ class Epochs:
             if self._own_pass is not None:
                 own, self._own_pass = self._own_pass, None
                 if entry.request and entry.request.epoch == own.epoch:
-                    entry.spent = entry.request.ticket
+                    entry.used = entry.request.nonce
                 return own
             number = 0 if worker is None else worker.id
             if name not in entry.passes or number in entry.passes[name][1]:
-                entry.post(name, request)
-                entry.spent_by_workers = worker is not None
-            posted, joined = entry.passes[name]
+                entry.record(name, request)
+                entry.used_by_workers = worker is not None
+            recorded, joined = entry.passes[name]
             joined.add(number)
-            return posted
+            return recorded
 
     def repeats(self, epoch: int) -> bool:
         """Note that a pass is taking samples from this epoch. Say whether the last one did too."""
@@ -155,7 +156,7 @@ class Epochs:
         return last == epoch
 
     def fingerprint(self, compute: Callable[[], str]) -> str:
-        """Compute it once, and not in each new worker: for a large sub-index it takes seconds."""
+        """Compute the fingerprint once for all workers: a large sub-index takes seconds."""
         with self._entry() as entry:
             entry.fingerprint = entry.fingerprint or compute()
             return entry.fingerprint
@@ -163,16 +164,16 @@ class Epochs:
     def begun_in_workers(self) -> bool:
         """Say whether workers, and not this process, have taken up the latest request."""
         with self._entry() as entry:
-            return entry.spent_by_workers and entry.spent == self._request.ticket
+            return entry.used_by_workers and entry.used == self._request.nonce
 
     @contextlib.contextmanager
-    def _entry(self) -> Iterator[Entry]:
+    def _entry(self) -> Iterator[RankState]:
         if torch.utils.data.get_worker_info() is None:
-            driver = os.getpid()
-        else:  # under forkserver, a worker's parent is not its driver
-            driver = self._sender if self._receiver == os.getpid() else os.getppid()
-        with self._board.entries() as entries:
-            if driver not in entries:
-                entries[driver] = Entry()
-                entries[driver].spent = entries.get(self._request.author, Entry()).spent
-            yield entries[driver]
+            main = os.getpid()
+        else:  # under forkserver, a worker's parent is not the main process
+            main = self._sender if self._receiver == os.getpid() else os.getppid()
+        with self._shared.entries() as entries:
+            if main not in entries:
+                entries[main] = RankState()
+                entries[main].used = entries.get(self._request.author, RankState()).used
+            yield entries[main]

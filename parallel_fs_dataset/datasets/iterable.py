@@ -23,10 +23,10 @@ if TYPE_CHECKING:
     from ..listing.options import ListingOptions
 
 _STATE_VERSION = 1
-_PLACE = ("epoch", "start", "yielded", "worker", "workers")
+_POSITION_KEYS = ("epoch", "start", "yielded", "worker", "workers")
 
 
-def _whole(name: str, value: Any, lowest: Optional[int] = 0) -> int:
+def _whole_number(name: str, value: Any, lowest: Optional[int] = 0) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if lowest is not None and value < lowest:
@@ -38,10 +38,10 @@ def _given_rank(rank: Optional[int], world_size: Optional[int]) -> Optional[Part
     if rank is None and world_size is None:
         return None
     if world_size is not None:
-        world_size = _whole("world_size", world_size, 1)
+        world_size = _whole_number("world_size", world_size, 1)
     if world_size is None or (rank is None and world_size > 1):
         raise ValueError("give rank and world_size together, or neither to use torch.distributed")
-    partition = Partition(0 if rank is None else _whole("rank", rank), world_size)
+    partition = Partition(0 if rank is None else _whole_number("rank", rank), world_size)
     if partition.number >= partition.of:
         raise ValueError(f"rank must be below world_size ({world_size}), not {rank}")
     return partition
@@ -92,8 +92,8 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         order = Order(
             files=0,
             shuffle=check_flag("shuffle", shuffle),
-            seed=_whole("seed", seed, lowest=None),
-            batch_size=_whole("batch_size", batch_size, 1),
+            seed=_whole_number("seed", seed, lowest=None),
+            batch_size=_whole_number("batch_size", batch_size, 1),
             uneven=one_of("pad", "drop", "keep")("uneven", uneven),
         )
         self._given_rank = _given_rank(rank, world_size)
@@ -125,11 +125,11 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         ``start`` skips, in the next pass only, that many samples: those that all ranks together
         have consumed. Without it, an offset that is waiting for this same epoch stays.
         """
-        epoch = _whole("epoch", epoch)
+        epoch = _whole_number("epoch", epoch)
         if self._rank().of > 1:
             ranks.refuse_second_sharding()
         if start is not None:
-            start = _whole("start", start)
+            start = _whole_number("start", start)
             # Padding and a short last batch can take an honest count a little past the end.
             if start >= self._order.files + self._rank().of * self._order.batch_size:
                 warn(
@@ -142,20 +142,20 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         self._progress = None
 
     def __iter__(self) -> Iterator[Any]:
-        # Not a generator: the pass is fixed, and has a state, as soon as this returns.
+        # This is no generator, so that the pass is fixed and has a state as soon as it returns.
         worker = ranks.worker_in_loader()
         if self._known_rank() is None and worker.number == 0:
             ranks.warn_if_launched_as_a_rank()
         begin = self._epochs.begin()
         progress = self._progress = _Progress(begin)
 
-        def give(numbered: Tuple[int, Tuple[int, Fetched]]) -> Any:
+        def build(numbered: Tuple[int, Tuple[int, Fetched]]) -> Any:
             sample = self._sample(*numbered[1])
             progress.done, self._progress = numbered[0], progress
             return sample
 
         # Unlike a generator, a map goes on after an error, for a caller who catches it.
-        return map(give, enumerate(self._stream(begin, self._rank(), worker), begin.done + 1))
+        return map(build, enumerate(self._stream(begin, self._rank(), worker), begin.done + 1))
 
     def _stream(
         self, begin: EpochPosition, rank: Partition, worker: Partition
@@ -183,7 +183,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         return each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()
 
     def _settings(self) -> Dict[str, Any]:
-        """What a state is only good for. The rank is not: Lightning gives rank 0's to all."""
+        """Return what a state must match. The rank may differ: Lightning gives rank 0's to all."""
         self._fingerprint = self._fingerprint or self._epochs.fingerprint(self._digest)
         return {
             **self._order._asdict(),
@@ -200,18 +200,18 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
             )
         progress = self._progress or _Progress(self._epochs.upcoming())
         place = progress.epoch, progress.start, progress.done, *ranks.worker_in_loader()
-        return {"version": _STATE_VERSION, **self._settings(), **dict(zip(_PLACE, place))}
+        return {"version": _STATE_VERSION, **self._settings(), **dict(zip(_POSITION_KEYS, place))}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass go on from a state. Raise ValueError if it is another stream's."""
         self._check_state(state)
-        epoch, start, done, *saved_worker = (state[name] for name in _PLACE)
+        epoch, start, done, *saved_worker = (state[name] for name in _POSITION_KEYS)
         rank, worker = self._rank(), ranks.worker_in_loader()
         if state["workers"] == 1:
             # One stream's count is a place in the global order, which any workers can take up.
             start, done = start + done * rank.of, 0
-            in_driver = torch.utils.data.get_worker_info() is None
-            if in_driver and epoch < self._epochs.epoch and not self._order.share(rank, start):
+            in_main = torch.utils.data.get_worker_info() is None
+            if in_main and epoch < self._epochs.epoch and not self._order.share(rank, start):
                 # StatefulDataLoader loads late: a finished epoch must not undo set_epoch(next).
                 return
         elif Partition(*saved_worker) != worker:
@@ -233,7 +233,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
             )
         settings = self._settings()
         wrong = [name for name in ["version", *settings] if name not in state]
-        for name in _PLACE:
+        for name in _POSITION_KEYS:
             if not isinstance(state.get(name), numbers.Integral) or state[name] < 0:
                 wrong.append(name)
         if wrong:

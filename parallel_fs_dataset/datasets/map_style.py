@@ -35,8 +35,8 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
 
     __module__ = "parallel_fs_dataset"
 
-    _offered: Optional[Tuple[int, Fetched]] = None  # read ahead for a subclass's __getitem__
-    _takes_offers = True
+    _prefetched: Optional[Tuple[int, Fetched]] = None  # read ahead for a subclass's __getitem__
+    _prefetch_helps = True
 
     def __init__(
         self,
@@ -67,11 +67,11 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: int) -> Any:
-        position, offered = _position(key, len(self._first)), self._offered
-        if offered is None or offered[0] != position:
+        position, prefetched = _position(key, len(self._first)), self._prefetched
+        if prefetched is None or prefetched[0] != position:
             return self._sample(position)
-        self._offered = None
-        return self._sample(*offered)
+        self._prefetched = None
+        return self._sample(*prefetched)
 
     def __getitems__(self, keys: Sequence[int]) -> List[Any]:
         """Return a batch, reading its files concurrently if the storage is slow."""
@@ -85,16 +85,16 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         """Call a subclass's ``__getitem__``, reading ahead as long as it passes its key on."""
         samples = []
         length = len(self._first)
-        if self._takes_offers and all(type(key) is int and 0 <= key < length for key in keys):
+        if self._prefetch_helps and all(type(key) is int and 0 <= key < length for key in keys):
             try:
-                for offer in self._fetch(keys):
-                    self._offered = offer
-                    samples.append(self[offer[0]])
-                    if self._offered is not None:
-                        self._takes_offers = False
+                for item in self._fetch(keys):
+                    self._prefetched = item
+                    samples.append(self[item[0]])
+                    if self._prefetched is not None:
+                        self._prefetch_helps = False
                         break
             finally:
-                self._offered = None
+                self._prefetched = None
         return samples + [self[key] for key in keys[len(samples) :]]
 
 

@@ -1,6 +1,6 @@
 """Which files a rank's worker gets, and in what order. Arithmetic only: nothing here has state.
 
-An epoch has one global order. What is left of it after ``start`` is dealt by stride to the ranks,
+An epoch has one global order. What is left of it after ``start`` is split by stride among ranks,
 and a rank's share goes to its workers a batch at a time, which is how a DataLoader collects them.
 """
 
@@ -26,8 +26,8 @@ class EpochPosition(NamedTuple):
     """Where a worker's pass over the data begins."""
 
     epoch: int
-    start: int = 0  # samples that all ranks together consumed before it
-    done: int = 0  # samples that this worker has given since
+    start: int = 0  # samples that all ranks together consumed before the pass
+    done: int = 0  # samples that this worker has yielded since
 
 
 class Order(NamedTuple):
@@ -44,7 +44,7 @@ class Order(NamedTuple):
         return each + gets_one_more[self.uneven]
 
     def positions(self, begin: EpochPosition, rank: Partition, worker: Partition) -> Iterator[int]:
-        """Yield the index position of each sample that a worker has yet to give."""
+        """Yield the index position of each sample that a worker has left."""
         share = self.share(rank, begin.start)
         batch_size = min(self.batch_size, self.files)
         rounds, rest = divmod(share, batch_size * worker.of)

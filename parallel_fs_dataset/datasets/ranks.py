@@ -1,4 +1,4 @@
-"""Find this process's place among ranks and workers, and catch set-ups that would lose data."""
+"""Find this process's rank and worker number, and catch set-ups that would lose data."""
 
 import os
 import sys

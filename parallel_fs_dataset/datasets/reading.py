@@ -16,7 +16,7 @@ import math
 import weakref
 from concurrent.futures import Future, ThreadPoolExecutor
 from time import perf_counter
-from typing import Any, Deque, Generator, Iterable, Iterator, List, Optional, Tuple, Union, overload
+from typing import Any, Deque, Generator, Iterable, Iterator, List, Optional, Tuple, Union
 
 from ..index import IndexView
 from ..packed import numbers_in
@@ -76,13 +76,8 @@ class Reader:
                 self._stint = _FIRST_STINT
             yield contents
 
-    @overload
-    def one(self, position: int) -> Contents: ...
-
-    @overload
-    def one(self, position: int, limit: float) -> Optional[Contents]: ...
-
-    def one(self, position: int, limit: float = math.inf) -> Optional[Contents]:
+    def one(self, position: int, limit: float = math.inf) -> Any:
+        """Return the contents or the error, or None if the file is over a given limit."""
         try:
             return self.index.storage.reader.read_within(self.index.relative(position), limit)
         except Exception as error:
@@ -126,10 +121,9 @@ class Reader:
             position, size, future = ahead.popleft()
             held -= size
             contents = future.result()
-            if contents is None:
-                contents = self.one(position)
-            self._measure(contents)
-            return contents
+            whole: Contents = self.one(position) if contents is None else contents
+            self._measure(whole)
+            return whole
 
         try:
             for position in positions:

@@ -120,9 +120,9 @@ class TestUpstream:
             child = int(file.read())
         wait_until(lambda: not is_running(child))
 
-    def measure(self, container, patience=None):
-        request = pydaos_baseline.Request(f"daos://pool/{container}/a/b", None, 32, 0.1)
-        return list(pydaos_baseline.measure(request, patience))
+    def measure(self, container, timeout=None):
+        request = pydaos_baseline.BaselineConfig(f"daos://pool/{container}/a/b", None, 32, 0.1)
+        return list(pydaos_baseline.measure(request, timeout))
 
     def test_its_listing_is_timed(self):
         [(section, row)] = self.measure("works")
@@ -130,13 +130,13 @@ class TestUpstream:
         assert (section, row["name"], row["files"]) == ("listing", "pydaos.torch", 7)
 
     @pytest.mark.parametrize(
-        "container, patience, said",
+        "container, timeout, said",
         [
             ("raises", None, "no /a/b in pool"),
             ("crashes", None, "crashed"),
             ("hangs", 0.3, "gave up"),
         ],
     )
-    def test_its_failure_is_a_reason(self, container, patience, said):
+    def test_its_failure_is_a_reason(self, container, timeout, said):
         with pytest.raises(pydaos_baseline.NoResultError, match=said):
-            self.measure(container, patience)
+            self.measure(container, timeout)

@@ -1,4 +1,4 @@
-"""Time listings. Only the first can find caches cold, so it is the one that users would run."""
+"""Time listings. Only the first can find caches cold, so it has the default settings."""
 
 import statistics
 import time
@@ -18,7 +18,7 @@ from .memory import PeakMemory
 _MOST_REPEATS = 3
 
 
-class _Run(NamedTuple):
+class Timing(NamedTuple):
     files: int
     seconds: float
     is_complete: bool
@@ -29,12 +29,12 @@ class _TimeIsUpError(Exception):
     pass
 
 
-def usual_sweep() -> List[int]:
+def default_walker_counts() -> List[int]:
     """Return powers of two up to twice the CPUs: waiting walkers need none."""
     return [1 << power for power in range(min(2 * usable_cpus(), 64).bit_length())]
 
 
-class Listings:
+class ListingBenchmark:
     """Every rank makes the same calls."""
 
     def __init__(self, storage: Storage, options: Options, seconds: float, rank: Rank) -> None:
@@ -49,10 +49,10 @@ class Listings:
         assert index is not None
         return index, self._result("default", "first", self._options, self._rank, [run])
 
-    def repeats(self, sweep: Sequence[int]) -> Iterator[Result]:
+    def repeats(self, walker_counts: Sequence[int]) -> Iterator[Result]:
         options, rank = self._options._replace(progress=False), self._rank
         yield self._repeat("default", options, rank)
-        for walkers in sweep:
+        for walkers in walker_counts:
             yield self._repeat(f"walkers={walkers}", options._replace(walkers=walkers), rank)
         if rank.number == 0:
             alone = options._replace(distributed=False)
@@ -73,7 +73,7 @@ class Listings:
         if stats.seconds >= self._seconds and stats.files and stats.directories_pending:
             raise _TimeIsUpError(stats)
 
-    def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[IndexView], _Run]:
+    def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[IndexView], Timing]:
         index = None
         rank.wait_for_all()
         with PeakMemory() as memory:
@@ -83,28 +83,35 @@ class Listings:
                 files, seconds = len(index), time.perf_counter() - started
             except _TimeIsUpError as stop:
                 files, seconds = stop.args[0].files, stop.args[0].seconds
-        runs = rank.from_all(_Run(files, seconds, index is not None, memory.megabytes))
+        runs = rank.from_all(Timing(files, seconds, index is not None, memory.megabytes))
         return index, _worst(runs, max(run.seconds for run in runs))
 
     def _result(
-        self, name: str, turn: str, options: Options, rank: Rank, runs: List[_Run]
+        self, name: str, label: str, options: Options, rank: Rank, runs: List[Timing]
     ) -> Result:
         runs = [run for run in runs if run.is_complete] or runs
         run = _worst(runs, statistics.median(run.seconds for run in runs))
-        return {
-            "name": name,
-            "run": turn,
-            "runs": len(runs),
-            "ranks": rank.of,
-            "walkers": walkers_and_threads(self._storage, options)[0],
-            "complete": run.is_complete,
-            "files": run.files,
-            "seconds": round(run.seconds, 6),
-            "files_per_second": rate(run.files, run.seconds),
-            "peak_memory_mb": run.megabytes,
-        }
+        walkers = walkers_and_threads(self._storage, options)[0]
+        return listing_result(name, label, run, len(runs), rank.of, walkers)
 
 
-def _worst(runs: List[_Run], seconds: float) -> _Run:
+def listing_result(
+    name: str, label: str, run: Timing, runs: int = 1, ranks: int = 1, walkers: Optional[int] = None
+) -> Result:
+    return {
+        "name": name,
+        "run": label,
+        "runs": runs,
+        "ranks": ranks,
+        "walkers": walkers,
+        "complete": run.is_complete,
+        "files": run.files,
+        "seconds": round(run.seconds, 6),
+        "files_per_second": rate(run.files, run.seconds),
+        "peak_memory_mb": run.megabytes,
+    }
+
+
+def _worst(runs: List[Timing], seconds: float) -> Timing:
     megabytes = max(run.megabytes or 0 for run in runs) or None
     return runs[0]._replace(seconds=seconds, megabytes=megabytes)

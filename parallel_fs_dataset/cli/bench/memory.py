@@ -19,16 +19,16 @@ def _read(path: str) -> bytes:
     return b""
 
 
-def _family() -> List[int]:
+def _process_tree() -> List[int]:
     children: Dict[int, List[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         parent = _read(f"/proc/{name}/status").partition(b"\nPPid:")[2].split(None, 1)
         if parent:
             children.setdefault(int(parent[0]), []).append(int(name))
-    family = [os.getpid()]
-    for pid in family:
-        family += children.pop(pid, [])
-    return family
+    tree = [os.getpid()]
+    for pid in tree:
+        tree += children.pop(pid, [])
+    return tree
 
 
 def _proportional_bytes(pid: int) -> int:
@@ -63,7 +63,7 @@ class PeakMemory:
             while True:
                 has_ended = self._ended.wait(pause)
                 before = time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID)
-                self._peak = max(self._peak, sum(map(_proportional_bytes, _family())))
+                self._peak = max(self._peak, sum(map(_proportional_bytes, _process_tree())))
                 if has_ended:
                     return
                 used = time.clock_gettime(time.CLOCK_THREAD_CPUTIME_ID) - before

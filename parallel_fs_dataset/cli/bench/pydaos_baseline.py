@@ -19,7 +19,8 @@ import threading
 import time
 from typing import IO, Any, Iterator, NamedTuple, Optional, Tuple
 
-from . import Result, rate
+from . import Result
+from .listing import Timing, listing_result
 from .memory import PeakMemory
 from .reading import consume, result_of, shuffled
 
@@ -34,20 +35,20 @@ class NoResultError(Exception):
     pass
 
 
-class Request(NamedTuple):
+class BaselineConfig(NamedTuple):
     root: str
     loader_workers: Optional[int]  # None to leave reading out
     batch_size: int
     seconds: float
 
 
-def measure(request: Request, timeout: Optional[float]) -> Iterator[Tuple[str, Result]]:
+def measure(config: BaselineConfig, timeout: Optional[float]) -> Iterator[Tuple[str, Result]]:
     """Yield each result with its section of the report. Nothing, unless the root is on DAOS."""
-    if not request.root.startswith(_SCHEME):
+    if not config.root.startswith(_SCHEME):
         return
-    limit = math.inf if timeout is None else timeout + request.seconds
-    with tempfile.TemporaryFile() as log, _started(request, log) as process:
-        for section in ("listing", "reading")[: 1 if request.loader_workers is None else 2]:
+    limit = math.inf if timeout is None else timeout + config.seconds
+    with tempfile.TemporaryFile() as log, _started(config, log) as process:
+        for section in ("listing", "reading")[: 1 if config.loader_workers is None else 2]:
             result = _next_result(process, log, limit)
             if isinstance(result, str):
                 raise NoResultError(f"{NAME}'s {section}: {result}")
@@ -62,20 +63,20 @@ def _next_result(process: "subprocess.Popen[bytes]", log: IO[bytes], limit: floa
         has_ended = process.poll() is not None  # its children may keep the pipe open
         if select.select([process.stdout], [], [], _TICK)[0]:
             line = process.stdout.readline()
-            return json.loads(line) if line else _last_words(log) or "it crashed"
+            return json.loads(line) if line else _last_log_line(log) or "it crashed"
         if has_ended:
-            return _last_words(log) or "it crashed"
-    return f"{_last_words(log) or 'no result'}; gave up after {limit:g} s (--stall-timeout)"
+            return _last_log_line(log) or "it crashed"
+    return f"{_last_log_line(log) or 'no result'}; gave up after {limit:g} s (--stall-timeout)"
 
 
-def _last_words(log: IO[bytes]) -> str:
+def _last_log_line(log: IO[bytes]) -> str:
     log.seek(0)
     return log.read().decode(errors="replace").strip().rpartition("\n")[2]
 
 
 @contextlib.contextmanager
-def _started(request: Request, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
-    command = [sys.executable, "-c", _PROGRAM, json.dumps(request), *sys.path]
+def _started(config: BaselineConfig, log: IO[bytes]) -> Iterator["subprocess.Popen[bytes]"]:
+    command = [sys.executable, "-c", _PROGRAM, json.dumps(config), *sys.path]
     pipe = subprocess.PIPE
     with subprocess.Popen(
         command, bufsize=0, stdin=pipe, stdout=pipe, stderr=log, start_new_session=True
@@ -94,11 +95,11 @@ def serve() -> None:
     threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
     multiprocessing.set_start_method("fork")  # it hangs under any other
     try:
-        for result in _results(Request(*json.loads(sys.argv[1]))):
+        for result in _results(BaselineConfig(*json.loads(sys.argv[1]))):
             print(json.dumps(result), file=results)
     except Exception as error:
-        said = str(error).strip().rpartition("\n")[2]  # a DataLoader's holds a whole traceback
-        print(json.dumps(f"{type(error).__name__}: {said}"), file=results)
+        message = str(error).strip().rpartition("\n")[2]  # a DataLoader's holds a whole traceback
+        print(json.dumps(f"{type(error).__name__}: {message}"), file=results)
 
 
 def _die_with_parent(lifeline: int) -> None:
@@ -106,28 +107,17 @@ def _die_with_parent(lifeline: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _results(request: Request) -> Iterator[Result]:
+def _results(config: BaselineConfig) -> Iterator[Result]:
     from pydaos.torch import Dataset
 
-    pool, container, path = (request.root[len(_SCHEME) :] + "/").split("/", 2)
+    pool, container, path = (config.root[len(_SCHEME) :] + "/").split("/", 2)
     with PeakMemory() as memory:
         started = time.perf_counter()
         dataset: Any = Dataset(pool, container, "/" + path.rstrip("/"), len)
         seconds = time.perf_counter() - started
     count = len(dataset)
-    yield {
-        "name": NAME,
-        "run": "repeat",
-        "runs": 1,
-        "ranks": 1,
-        "walkers": None,
-        "complete": True,
-        "files": count,
-        "seconds": round(seconds, 6),
-        "files_per_second": rate(count, seconds),
-        "peak_memory_mb": memory.megabytes,
-    }
-    workers, batch_size = request.loader_workers, min(request.batch_size, _LARGEST_BATCH)
+    yield listing_result(NAME, "repeat", Timing(count, seconds, True, memory.megabytes))
+    workers, batch_size = config.loader_workers, min(config.batch_size, _LARGEST_BATCH)
     if workers is None:
         return
     from ...datasets.loading import loaded_batches
@@ -136,6 +126,6 @@ def _results(request: Request) -> Iterator[Result]:
         loaded_batches, dataset, workers=workers, worker_init=dataset.worker_init
     )
     with PeakMemory() as memory:
-        reading = consume(read, shuffled(count, range(count), batch_size), request.seconds)
-    smaller = f", batches of {batch_size}" if batch_size < request.batch_size else ""
+        reading = consume(read, shuffled(count, range(count), batch_size), config.seconds)
+    smaller = f", batches of {batch_size}" if batch_size < config.batch_size else ""
     yield result_of(f"{NAME}, workers={workers}{smaller}", "mixed", [reading], memory.megabytes)

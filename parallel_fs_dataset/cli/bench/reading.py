@@ -1,7 +1,7 @@
 """Time reading whole files in shuffled order, through a DataLoader and without one.
 
-Each run takes up the order where the last left off. So a large dataset is read cold throughout,
-and a run can say whether its files had been read before.
+Each run continues the order where the last run stopped. So a large dataset is read cold throughout,
+and a run knows whether its files had been read before.
 """
 
 import contextlib
@@ -37,9 +37,9 @@ class ReadResult(NamedTuple):
 
 
 def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) -> ReadResult:
-    """Ask for batches until so long after the first has come.
+    """Ask for batches until ``seconds`` after the first one has arrived.
 
-    Those under way are waited for: to drop them would count their time and not their files.
+    Batches in flight are waited for: dropping them would count their time but not their files.
     """
     started, first, samples, size = time.perf_counter(), math.inf, 0, 0
     elapsed = 0.0
@@ -58,33 +58,33 @@ def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) 
     return ReadResult(samples, size, min(first, elapsed), elapsed)
 
 
-def shuffled(count: int, turns: range, batch_size: int) -> Batches:
-    """Visit each position once in ``count`` turns, with neighbours far apart."""
-    step = round(count * 0.618) or 1
-    while math.gcd(step, count) != 1:
-        step += 1
-    for start in range(0, len(turns), batch_size):
-        yield [turn * step % count for turn in turns[start : start + batch_size]]
+def shuffled(count: int, steps: range, batch_size: int) -> Batches:
+    """Visit each position once in ``count`` steps, with neighbours far apart."""
+    stride = round(count * 0.618) or 1
+    while math.gcd(stride, count) != 1:
+        stride += 1
+    for start in range(0, len(steps), batch_size):
+        yield [step * stride % count for step in steps[start : start + batch_size]]
 
 
-def result_of(name: str, turn: str, readings: List[ReadResult], memory: Optional[float]) -> Result:
-    """Add up the ranks' readings, which ran side by side."""
-    samples, size = sum(one.samples for one in readings), sum(one.size for one in readings)
-    seconds = max(one.seconds for one in readings)
+def result_of(name: str, run: str, results: List[ReadResult], memory: Optional[float]) -> Result:
+    """Add up the ranks' results, which ran side by side."""
+    samples, size = sum(one.samples for one in results), sum(one.size for one in results)
+    seconds = max(one.seconds for one in results)
     return {
         "name": name,
-        "run": turn,
+        "run": run,
         "samples": samples,
         "bytes": size,
         "seconds": round(seconds, 6),
-        "first_batch_seconds": round(max(one.first_batch_seconds for one in readings), 6),
+        "first_batch_seconds": round(max(one.first_batch_seconds for one in results), 6),
         "samples_per_second": rate(samples, seconds),
         "mb_per_second": rate(size / 1e6, seconds),
         "peak_memory_mb": memory,
     }
 
 
-class Readings:
+class ReadBenchmark:
     """Every rank makes the same calls, and reads its own share."""
 
     def __init__(self, index: IndexView, options: Options, seconds: float, rank: Rank) -> None:
@@ -92,7 +92,7 @@ class Readings:
         self._options = options
         self._seconds = seconds
         self._rank = rank
-        self._turns_taken = 0
+        self._steps_taken = 0
 
     def through_loader(self, workers: int, batch_size: int) -> Result:
         from ...datasets.loading import loaded_batches
@@ -129,15 +129,15 @@ class Readings:
             yield from results_of(workers, batches)
 
     def _measure(self, name: str, read: Callable[[Batches], Sizes], batch_size: int) -> Result:
-        count, rank, start = len(self._index), self._rank, self._turns_taken
+        count, rank, start = len(self._index), self._rank, self._steps_taken
         batches = shuffled(count, range(start + rank.number, start + count, rank.of), batch_size)
         rank.wait_for_all()
         with PeakMemory() as memory:
             reading = consume(read, batches, self._seconds)
-        readings, peaks = zip(*rank.from_all((reading, memory.megabytes or 0)))
-        self._turns_taken += min(count, max(one.samples for one in readings) * rank.of)
-        turn = "first" if self._turns_taken <= count else "mixed" if start < count else "repeat"
-        return result_of(name, turn, list(readings), max(peaks) or None)
+        results, peaks = zip(*rank.from_all((reading, memory.megabytes or 0)))
+        self._steps_taken += min(count, max(one.samples for one in results) * rank.of)
+        run = "first" if self._steps_taken <= count else "mixed" if start < count else "repeat"
+        return result_of(name, run, list(results), max(peaks) or None)
 
 
 def _reader(index: IndexView, heartbeat: Heartbeat) -> Callable[[List[int]], List[int]]:

@@ -14,8 +14,8 @@ from ...system.cpus import usable_cpus
 from ...version import __version__
 from .. import exits, flags, parser, ranks
 from ..bench import Result, pydaos_baseline
-from ..bench.listing import Listings, usual_sweep
-from ..bench.reading import Readings
+from ..bench.listing import ListingBenchmark, default_walker_counts
+from ..bench.reading import ReadBenchmark
 from ..output import messages
 from ..output.destination import show
 from ..output.reports import add_json_flag, counted, show_json, table
@@ -32,7 +32,7 @@ examples:
   torchrun --nproc_per_node 4 -m parallel_fs_dataset bench /lustre/train
 """
 
-_TURNS = {
+_RUN_LABELS = {
     "first": "cold, unless something else had warmed the caches",
     "mixed": "some of its files had been read by an earlier run",
     "repeat": "an earlier run had warmed the caches",
@@ -51,9 +51,9 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
         metavar="S",
         help="for each row (default: 5); the first listing always runs to its end",
     )
-    sweep: Dict[str, Any] = {"type": parser.counts, "metavar": "N,N"}
-    add("-j", "--walkers", help="counts to try (default: 1, 2, 4... to twice the CPUs)", **sweep)
-    add("--loader-workers", help="DataLoader workers (default: one for each CPU, and 0)", **sweep)
+    counts: Dict[str, Any] = {"type": parser.counts, "metavar": "N,N"}
+    add("-j", "--walkers", help="counts to try (default: 1, 2, 4... to twice the CPUs)", **counts)
+    add("--loader-workers", help="DataLoader workers (default: one for each CPU, and 0)", **counts)
     add("--batch-size", type=parser.count_from(1), default=32, metavar="N", help="(default: 32)")
     add("--no-read", action="store_true", help="time listing only")
     add("--no-upstream", action="store_true", help="leave out pydaos.torch's Dataset")
@@ -109,7 +109,7 @@ class _Bench:
 
     def run(self) -> IndexView:
         arguments, report = self._arguments, self.report
-        listings = Listings(self._storage, self._options, arguments.seconds, self._rank)
+        listings = ListingBenchmark(self._storage, self._options, arguments.seconds, self._rank)
         index, first = listings.first()
         if not index:
             raise nothing_found(index)
@@ -118,8 +118,8 @@ class _Bench:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the first listing gave them
             # Ranks may differ in their CPUs, and must still do the same runs.
-            sweep, self._workers = self._rank.from_all((usual_sweep(), self._workers))[0]
-            for result in listings.repeats(arguments.walkers or sweep):
+            counts, self._workers = self._rank.from_all((default_walker_counts(), self._workers))[0]
+            for result in listings.repeats(arguments.walkers or counts):
                 self._add("listing", result)
         if arguments.no_read:
             report["left_out"].append("reading, as --no-read asks")
@@ -131,7 +131,7 @@ class _Bench:
 
     def _read(self, index: IndexView) -> None:
         batch_size = self._arguments.batch_size
-        readings = Readings(index, self._options, self._arguments.seconds, self._rank)
+        readings = ReadBenchmark(index, self._options, self._arguments.seconds, self._rank)
         try:
             from ...datasets import loading  # noqa: F401 - imported before the clock starts
         except ImportError as error:
@@ -145,10 +145,10 @@ class _Bench:
     def run_upstream(self) -> None:
         arguments = self._arguments
         workers = None if arguments.no_read else self._workers[0]
-        root = self._storage.root
-        request = pydaos_baseline.Request(root, workers, arguments.batch_size, arguments.seconds)
+        root, size = self._storage.root, arguments.batch_size
+        config = pydaos_baseline.BaselineConfig(root, workers, size, arguments.seconds)
         try:
-            for section, result in pydaos_baseline.measure(request, self._options.stall_timeout):
+            for section, result in pydaos_baseline.measure(config, self._options.stall_timeout):
                 self._add(section, result)
         except pydaos_baseline.NoResultError as error:
             self.report["left_out"].append(str(error))
@@ -192,8 +192,8 @@ def _lines(report: Mapping[str, Any]) -> List[str]:
             f"From the first listing to a first batch of {report['batch_size']}:"
             f" {_figure(report['seconds_to_first_batch'])} s",
         ]
-    turns = {result["run"] for result in listing + reading}
-    lines += ["", *(f"{turn}: {meaning}" for turn, meaning in _TURNS.items() if turn in turns)]
+    runs = {result["run"] for result in listing + reading}
+    lines += ["", *(f"{run}: {meaning}" for run, meaning in _RUN_LABELS.items() if run in runs)]
     if not all(result["complete"] for result in listing):
         lines.append("*: stopped by --seconds; the rate is of the files found until then")
     return lines + [f"left out: {messages.escape(what)}" for what in report["left_out"]]
