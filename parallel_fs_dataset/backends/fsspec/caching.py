@@ -19,7 +19,7 @@ from .generic import FsspecStorage
 
 
 def _fetch_whole(fetch: Callable[[str, str], None], name: str, copy: str, **_: Any) -> None:
-    """The cache serves any copy that it finds, even one that broke off or is still arriving."""
+    """Download atomically, since fsspec's cache would serve a partial copy."""
     partial = f"{copy}.{os.urandom(8).hex()}"
     try:
         fetch(name, partial)
@@ -29,7 +29,7 @@ def _fetch_whole(fetch: Callable[[str, str], None], name: str, copy: str, **_: A
             os.unlink(partial)
 
 
-def _keep_apart(cache: ChainSegment, archive: str) -> None:
+def _use_own_folder(cache: ChainSegment, archive: str) -> None:
     """Give the archive its own folder: a copy is known by its path, which archives may share."""
     options = {**fsspec.config.conf.get(cache.protocol, {}), **cache.options}
     given = options.get("cache_storage", "TMP")
@@ -45,10 +45,9 @@ class CachingStorage(FsspecStorage):
         self._source = source
         self.batches_reads = False
         self.threads_help = source.threads_help
-
-        self._takes_turns = not source.threads_help
+        self._is_serial = not source.threads_help
         if isinstance(source, ArchiveStorage):
-            _keep_apart(address.links[0], source.suffix)
+            _use_own_folder(address.links[0], source.suffix)
 
     @property
     def location(self) -> str:

@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 import errno
 import io
-from typing import Any, BinaryIO, Iterable, Iterator, List, Optional, Sequence
+from typing import Any, BinaryIO, ContextManager, Iterable, Iterator, List, Optional, Sequence
 
 from fsspec.asyn import sync
 
@@ -21,14 +21,14 @@ from ..base import Writer
 from ..lister import ScanRequest
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
-from ..remote.connection import close_file_system, leave_the_parent
+from ..remote.connection import close_file_system, detach_from_parent
 from ..remote.entries import Entry, entry_from_info
 from ..remote.errors import Verdict, diagnose
 from ..remote.files import guarded_file
 
 READS_IN_FLIGHT = 64
 
-# Threads take turns on these, and each walker makes a connection. OpenSSH starts to drop
+# These serve one call at a time, so each walker makes a connection. OpenSSH starts to drop
 # connections when ten are signing in at once.
 _ONE_CONNECTION = {"sftp", "ssh", "ftp", "smb", "git", "libarchive"}
 _CONNECTIONS = 8
@@ -46,9 +46,9 @@ class FsspecStorage(UrlStorage, Writer):
         protocols = {link.protocol for link in address.links}
         modules = {base.__module__ for link in address.links for base in link.driver.__mro__}
         self._in_memory = "fsspec.implementations.memory" in modules
-        self._takes_turns = bool(protocols & _ONE_CONNECTION)
+        self._is_serial = bool(protocols & _ONE_CONNECTION)
         self.batches_reads = all(link.driver.async_impl for link in address.links)
-        if self._takes_turns:
+        if self._is_serial:
             self.threads_help, self.default_walkers = False, _CONNECTIONS
         if protocols & _CANNOT_FORK or _ARROW in modules:
             self.start_method = "spawn"
@@ -56,7 +56,7 @@ class FsspecStorage(UrlStorage, Writer):
             self.start_method = "fork"
 
     def _connect(self) -> Any:
-        leave_the_parent()
+        detach_from_parent()
         file_system = self._address.connect()
         with contextlib.suppress(AttributeError):
             file_system.dircache.use_listings_cache = False
@@ -77,29 +77,23 @@ class FsspecStorage(UrlStorage, Writer):
             return relative or self._base
         return f"{self._base.rstrip('/')}/{relative}"
 
-    @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._connection.lock if self._takes_turns else contextlib.ExitStack():
-            yield
+    def _locked(self) -> ContextManager[Any]:
+        return self._connection.lock if self._is_serial else contextlib.ExitStack()
 
     @contextlib.contextmanager
     def _call(self, path: bytes) -> Iterator[None]:
-        with self._guard(path), self._turn():
+        with self._guard(path), self._locked():
             yield
 
     def _diagnose(self, error: BaseException) -> Optional[Verdict]:
         if self._in_memory and isinstance(error, FileNotFoundError) and not self._fs.store:
-            return errno.ENOENT, (
-                Message(
-                    "memory:// is empty in this process",
-                    "write to it first, and start processes by fork",
-                )
-            )
+            advice = "write to it first, and start processes by fork"
+            return errno.ENOENT, Message("memory:// is empty in this process", advice)
         return diagnose(error)
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         here = self._name(directory)
-        with self._turn():
+        with self._locked():
             infos = self._fs.ls(here, detail=True)
             # Some drivers take any prefix for an empty folder.
             if not infos and not directory and here.strip("/"):
@@ -119,7 +113,7 @@ class FsspecStorage(UrlStorage, Writer):
         return entries.values()
 
     def _describe(self, path: bytes) -> Entry:
-        with self._turn():
+        with self._locked():
             return entry_from_info(b"", self._fs.info(self._name(path)))
 
     def read(self, paths: Sequence[bytes]) -> List[bytes]:
@@ -144,7 +138,7 @@ class FsspecStorage(UrlStorage, Writer):
     async def _read_together(self, file_system: Any, paths: Sequence[bytes]) -> List[bytes]:
         contents, unread, failures = [b""] * len(paths), enumerate(paths), {}
 
-        async def take_turns() -> None:
+        async def read_next() -> None:
             for at, path in unread:
                 try:
                     with self._guard(path):
@@ -154,14 +148,14 @@ class FsspecStorage(UrlStorage, Writer):
                 if failures:
                     return
 
-        await asyncio.gather(*(take_turns() for _ in range(min(len(paths), READS_IN_FLIGHT))))
+        await asyncio.gather(*(read_next() for _ in range(min(len(paths), READS_IN_FLIGHT))))
         if failures:
             raise failures[min(failures)]
         return contents
 
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path):
-            if self._in_memory:  # all who open such a file get one object, with one position
+            if self._in_memory:  # fsspec would give every caller one object, with one position
                 return io.BytesIO(self._read_one(path))
             sizing = {"block_size": self.block_size} if self.block_size else {}
             file = self._fs.open(self._name(path), "rb", **sizing)

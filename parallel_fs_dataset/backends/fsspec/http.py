@@ -16,7 +16,7 @@ from ...packed import DIRECTORY, FILE
 from ..base import Storage
 from ..lister import ScanRequest
 from ..remote.base import to_bytes, to_text
-from ..remote.connection import leave_the_parent
+from ..remote.connection import detach_from_parent
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose
 from .generic import FsspecStorage
@@ -43,16 +43,16 @@ class HttpStorage(FsspecStorage):
 
     def _connect(self) -> Any:
         # Secrets go beside the URL, which fsspec logs.
-        link = self._address.holder
-        options = {**link.options, "skip_instance_cache": True}
-        if link.parts.user or link.parts.password:
-            login = unquote_to_bytes(f"{link.parts.user}:{link.parts.password}")
+        segment = self._address.holder
+        options = {**segment.options, "skip_instance_cache": True}
+        if segment.parts.user or segment.parts.password:
+            login = unquote_to_bytes(f"{segment.parts.user}:{segment.parts.password}")
             basic = "Basic " + base64.b64encode(login).decode()
             options["headers"] = {"Authorization": basic, **options.get("headers", {})}
-        if link.parts.query:
-            options.setdefault("params", parse_qsl(link.parts.query, keep_blank_values=True))
-        leave_the_parent()
-        return link.driver(**options)
+        if segment.parts.query:
+            options.setdefault("params", parse_qsl(segment.parts.query, keep_blank_values=True))
+        detach_from_parent()
+        return segment.driver(**options)
 
     def _name(self, path: bytes) -> str:
         return f"{self._base.rstrip('/')}/{quote(path)}" if path else self._base
@@ -66,9 +66,8 @@ class HttpStorage(FsspecStorage):
         url = self._name(directory).rstrip("/") + "/"
         page = _Links(to_text(self._fs.cat_file(url)))
         if not page.is_html:
-            raise OSError(
-                errno.ENOTDIR, Message("not an index page", "have the server list its folders")
-            )
+            advice = "have the server list its folders"
+            raise OSError(errno.ENOTDIR, Message("not an index page", advice))
         here = urlsplit(url)
         folder = unquote_to_bytes(to_bytes(here.path))
         entries = set()

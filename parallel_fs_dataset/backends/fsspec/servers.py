@@ -34,17 +34,15 @@ class SftpStorage(FsspecStorage):
         return name if name.startswith("/") else "/" + name
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
-        entries = []
-        with self._turn():
+        with self._locked():
             # The protocol has no code for "not a directory".
             if not directory and self._describe(b"").kind != DIRECTORY:
                 raise system_error(errno.ENOTDIR)
-            for status in self._fs.ftp.listdir_attr(self._name(directory)):
-                entries.append(_entry(status.filename, status))
-        return entries
+            statuses = self._fs.ftp.listdir_attr(self._name(directory))
+        return [_entry(status.filename, status) for status in statuses]
 
     def _describe(self, path: bytes) -> Entry:
-        with self._turn():
+        with self._locked():
             return _entry("", self._fs.ftp.stat(self._name(path)))
 
     def probe(self, directory: bytes) -> DirectoryStatus:
@@ -73,11 +71,11 @@ class FtpStorage(FsspecStorage):
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         if not directory:  # LIST answers for a file as for a folder that holds it
-            with self._turn():
+            with self._locked():
                 self._enter_root()
         entries = list(super()._entries(directory, request))
-        if not entries:  # which is also what fsspec makes of a refusal
-            with self._turn():
+        if not entries:  # fsspec also gives an empty list when the server refuses
+            with self._locked():
                 self._fs.ftp.dir(self._name(directory), lambda line: None)
         return entries
 

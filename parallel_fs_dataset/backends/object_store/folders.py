@@ -1,7 +1,7 @@
-"""Turn the keys that a page has in one range into runs, as a walk would have found them.
+"""Group the keys of a page by folder, as a directory walk would have found them.
 
 A folder is implied by the keys below it, which may lie in many ranges. It belongs to the one range
-that holds its own path, so each is reported once, wherever the cuts fall.
+that holds its own path, so each is reported once, wherever the splits fall.
 """
 
 from __future__ import generator_stop
@@ -25,26 +25,25 @@ class Folders:
     def __init__(self, directory: bytes, walks: Callable[[bytes], bool]) -> None:
         self.directory = directory
         self._walks = walks
-        self.met: Dict[bytes, Optional[bytes]] = {b"": None}
+        self.seen: Dict[bytes, Optional[bytes]] = {b"": None}
 
     def pruned_at(self, folder: bytes) -> Optional[bytes]:
-        """Return the highest folder on the way to this one that is not walked, if there is one."""
+        """Return the topmost pruned folder among this one and its ancestors, if there is one."""
         new = []
-        while folder not in self.met:
+        while folder not in self.seen:
             new.append(folder)
             folder = folder_of(folder[:-1])
-        pruned = self.met[folder]
+        pruned = self.seen[folder]
         for folder in reversed(new):
             if pruned is None and not self._walks(self.directory + folder):
                 pruned = folder
-            self.met[folder] = pruned
+            self.seen[folder] = pruned
         return pruned
 
 
 def _as_entries(directory: bytes, folders: List[bytes]) -> Entries:
-    return Entries(
-        directory, pack(name[:-1] for name in folders), bytes([DIRECTORY]) * len(folders)
-    )
+    names = pack(name[:-1] for name in folders)
+    return Entries(directory, names, bytes([DIRECTORY]) * len(folders))
 
 
 def entries_of(
@@ -52,7 +51,7 @@ def entries_of(
 ) -> Iterator[Entries]:
     """Yield what lies in ``(after, end]``. The page need be sorted only if either is given."""
 
-    def is_ours(path: bytes) -> bool:
+    def in_range(path: bytes) -> bool:
         return (after is None or after < path) and (end is None or path <= end)
 
     directory, keys = folders.directory, page.keys
@@ -70,15 +69,14 @@ def entries_of(
                 at = names.index(b"")
                 del names[at]
                 sizes, mtimes = (row[: 8 * at] + row[8 * at + 8 :] for row in (sizes, mtimes))
-            yield Entries(
-                directory + folder, pack(names), bytes([FILE]) * len(names), sizes, mtimes
-            )
-    if stop < len(keys):  # a cut may have fallen between a folder's path and its first key
+            kinds = bytes([FILE]) * len(names)
+            yield Entries(directory + folder, pack(names), kinds, sizes, mtimes)
+    if stop < len(keys):  # a split may have fallen between a folder's path and its first key
         folders.pruned_at(folder_of(keys[stop]))
-    for folder, pruned in list(folders.met.items()):
-        if pruned is None and folder not in with_files and is_ours(folder):
+    for folder, pruned in list(folders.seen.items()):
+        if pruned is None and folder not in with_files and in_range(folder):
             yield Entries(directory + folder, b"", b"")
-        elif pruned == folder and is_ours(folder):  # for the walker to count
+        elif pruned == folder and in_range(folder):  # the walker counts pruned folders
             parent = folder_of(folder[:-1])
             yield _as_entries(directory + parent, [folder[len(parent) :]])
-    yield _as_entries(directory, list(filter(is_ours, page.folders)))
+    yield _as_entries(directory, list(filter(in_range, page.folders)))

@@ -1,10 +1,10 @@
 """List a directory's keys by range, one page a scan.
 
-A listing starts as one range over the whole subtree. A page that comes back full may cut the rest
+A listing starts as one range over the whole subtree. A page that comes back full may split the rest
 of its range in two. Only a range's last page is partly wasted, so the requests are at most twice
 those of a serial listing, and a small listing takes one.
 
-A range leaps over the folders that filters rule out. A directory is listed by folder instead, with
+A range skips over the folders that filters rule out. A directory is listed by folder instead, with
 a delimiter, where that costs less, or where the server can do nothing else.
 """
 
@@ -18,12 +18,13 @@ from ...errors import Message
 from ..lister import Entries, Part, ScanRequest
 from .folders import Folders, entries_of, folder_of
 from .s3_errors import refuses_argument
-from .s3_pages import Page, is_from_minio, not_s3
-from .splitting import cut_for
+from .s3_pages import Page, bad_listing, is_from_minio
+from .splitting import guess_split
 
 _LAST_CHARACTER = "\U0010ffff".encode()
-_FEW_FOLDERS = 32  # a request for each takes one round trip in all
-_SMALL_FOLDERS_A_PAGE = 8  # with more, a request for each costs more than a serial listing
+_AVOID_RANGES = "register a subclass of S3FileSystem with fsspec, which is listed folder by folder"
+_FEW_FOLDERS = 32  # so few are requested in parallel, within one round trip
+_MOST_FOLDERS_PER_PAGE = 8  # with more, a request for each costs more than a serial listing
 
 
 class KeyRange(NamedTuple):
@@ -32,20 +33,20 @@ class KeyRange(NamedTuple):
     by_folder: bool = False
     after: Optional[bytes] = None
     end: Optional[bytes] = None
-    token: Optional[str] = None  # the server's own, for the page that follows ``last``
+    token: Optional[str] = None  # the server's continuation token for the page after ``last``
     last: bytes = b""
-    origin: bytes = b""  # the directory's first key
+    first_key: bytes = b""  # of the whole directory
     is_sorted: bool = True  # as S3 promises, except of directory buckets
     seeks: bool = True  # False where the server ignores, refuses or mishandles StartAfter
 
 
-# Given whether to list by folder, StartAfter and the continuation token.
-Ask = Callable[[bool, Optional[bytes], Optional[str]], Page]
+# Its arguments are whether to list by folder, the key to start after, and the continuation token.
+GetPage = Callable[[bool, Optional[bytes], Optional[str]], Page]
 
 
 class Scan:
-    def __init__(self, ask: Ask, directory: bytes, request: ScanRequest) -> None:
-        self._ask = ask
+    def __init__(self, get_page: GetPage, directory: bytes, request: ScanRequest) -> None:
+        self._get_page = get_page
         self._directory = directory
         self._request = request
 
@@ -54,7 +55,7 @@ class Scan:
         span, page = self._first_page(KeyRange(is_sorted=is_sorted))
         if not page.keys and not page.folders:
             return None
-        span = span._replace(origin=page.first)
+        span = span._replace(first_key=page.first)
         return self._results(span._replace(is_sorted=span.is_sorted and page.is_sorted), page)
 
     def resume(self, span: KeyRange) -> Iterator[Union[Entries, Part]]:
@@ -65,31 +66,24 @@ class Scan:
                 raise
             span = span._replace(seeks=False)
             page = self._page(span)
-        if not span.token and page.first == span.origin:  # it has ignored StartAfter
+        if not span.token and page.first == span.first_key:  # the server ignored StartAfter
             span = span._replace(seeks=False)
         floor = span.last if span.token else span.after if span.seeks else None
         goes_back = floor is not None and page.keys and page.keys[0] < floor
         if span.is_sorted and (goes_back or not page.is_sorted):
-            raise OSError(
-                errno.EPROTO,
-                Message(
-                    "the server sent keys out of order, so ranges could miss some",
-                    "register a"
-                    " subclass of S3FileSystem with fsspec, which is listed folder by folder",
-                ),
-            )
+            cause = "the server sent keys out of order, so ranges could miss some"
+            raise OSError(errno.EPROTO, Message(cause, _AVOID_RANGES))
         return self._results(span, page)
 
     def _page(self, span: KeyRange) -> Page:
-        """Return the next page that holds anything, or the last."""
+        """Return the next page that is not empty, or the last page."""
         token = span.token
         while True:
-            page = self._ask(
-                span.by_folder, span.after if span.seeks and not token else None, token
-            )
+            after = span.after if span.seeks and not token else None
+            page = self._get_page(span.by_folder, after, token)
             self._request.heartbeat.beat()
             if token and page.token == token:
-                raise not_s3("the same page twice")
+                raise bad_listing("the same page twice")
             if page.keys or page.folders or not page.token:
                 return page
             token = page.token
@@ -108,12 +102,12 @@ class Scan:
         # the end if "a-b/" is large, and the token that follows may pass over a key.
         if not (flat.is_sorted and page.is_sorted) or is_from_minio(page.token):
             tops = {key.partition(b"/")[0] for key in page.keys if b"/" in key}
-            if len(tops) > _SMALL_FOLDERS_A_PAGE and not self._pruned_at(page.last):
+            if len(tops) > _MOST_FOLDERS_PER_PAGE and not self._pruned_at(page.last):
                 return flat._replace(seeks=False), page
             by_folder = by_folder._replace(is_sorted=flat.is_sorted and page.is_sorted)
             return by_folder, self._page(by_folder)
         if self._request.prunes and self._pruned_at(page.last):
-            # Leaping costs a request for each large folder left out; walking, for each one kept.
+            # A flat listing pays a request for each large pruned folder, a walk for each kept one.
             top = self._page(by_folder)
             kept = sum(not self._pruned_at(folder) for folder in top.folders)
             if kept <= max(_FEW_FOLDERS, len(top.folders) - kept):
@@ -124,9 +118,8 @@ class Scan:
         return Folders(self._directory, self._request.walks).pruned_at(folder_of(path))
 
     def _results(self, span: KeyRange, page: Page) -> Iterator[Union[Entries, Part]]:
-        yield from entries_of(
-            page, span.after, span.end, Folders(self._directory, self._request.walks)
-        )
+        folders = Folders(self._directory, self._request.walks)
+        yield from entries_of(page, span.after, span.end, folders)
         if not page.token:
             return
         if not span.is_sorted:
@@ -135,7 +128,7 @@ class Scan:
         rest = span._replace(
             after=max(page.last, span.after or b""), token=page.token, last=page.last
         )
-        ends: List[Optional[bytes]] = [*self._cuts(span, page), span.end]
+        ends: List[Optional[bytes]] = [*self._splits(span, page), span.end]
         for end in ends:
             piece = self._past_pruned(rest._replace(end=end))
             if end is None or (piece.after or b"") < end:
@@ -149,16 +142,18 @@ class Scan:
             return span
         return span._replace(after=pruned + _LAST_CHARACTER, token=None, last=b"")
 
-    def _cuts(self, span: KeyRange, page: Page) -> List[bytes]:
+    def _splits(self, span: KeyRange, page: Page) -> List[bytes]:
         if not span.seeks or (span.end is not None and span.end <= page.last):
             return []
         split_hints = [] if span.by_folder else self._split_hints(page.last, span.end)
         if split_hints:
-            # Until one range has sought its start: if none can, each would read all before it.
+            # Split only once until StartAfter is known to work. If the server ignores it, every
+            # range reads the listing from the start.
             return split_hints if span.after and not span.token else split_hints[:1]
         if not self._request.others_idle or (not span.by_folder and self._pruned_at(page.last)):
             return []
-        cut = cut_for(sorted(page.keys + page.folders), span.after or b"", span.end, span.origin)
+        names = sorted(page.keys + page.folders)
+        cut = guess_split(names, span.after or b"", span.end, span.first_key)
         if cut and span.by_folder:
             cut = cut.partition(b"/")[0]
         return [cut] if cut and page.last < cut else []

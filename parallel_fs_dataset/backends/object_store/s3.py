@@ -28,7 +28,7 @@ from .s3_pages import Page, page_of, parse_early
 
 _CONNECTIONS = 128  # botocore's 10 would be a queue
 _DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")  # the second is an access point to one
-_PLACE_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
+_ENDPOINT_VARIABLES = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE")
 _BODY_PAUSES = (0.1, 0.4, 1.6)
 
 
@@ -43,14 +43,12 @@ class S3Storage(FsspecStorage):
 
     @property
     def location(self) -> str:
-        return self._address.location(*map(os.environ.get, _PLACE_VARIABLES))
+        return self._address.location(*map(os.environ.get, _ENDPOINT_VARIABLES))
 
     def _connect(self) -> Any:
         file_system, login = super()._connect(), self._address.holder.parts
-        file_system.config_kwargs = {
-            "max_pool_connections": _CONNECTIONS,
-            **file_system.config_kwargs,
-        }
+        given = file_system.config_kwargs
+        file_system.config_kwargs = {"max_pool_connections": _CONNECTIONS, **given}
         if login.password and not file_system.key:
             file_system.key, file_system.secret = unquote(login.user), unquote(login.password)
         file_system.connect()  # or else old versions make a client for each early caller
@@ -74,12 +72,11 @@ class S3Storage(FsspecStorage):
         with self._guard(directory):
             file_system = self._listing_connection.get(self._connect)
             bucket, prefix = self._locate(file_system, directory)
-            ask = functools.partial(sync, file_system.loop, _ask, file_system, bucket, prefix)
-            scan = Scan(ask, directory, request)
+            get_page = functools.partial(_get_page, file_system, bucket, prefix)
+            scan = Scan(functools.partial(sync, file_system.loop, get_page), directory, request)
             if part is not None:
                 return scan.resume(part)
-            is_sorted = not bucket.endswith(_DIRECTORY_BUCKETS)
-            found = scan.begin(is_sorted)
+            found = scan.begin(is_sorted=not bucket.endswith(_DIRECTORY_BUCKETS))
             if found is None and prefix and not directory:
                 raise self._why_no_folder(file_system)
             return found or iter(())
@@ -117,7 +114,7 @@ class S3Storage(FsspecStorage):
         super().close()
 
 
-async def _ask(
+async def _get_page(
     file_system: Any,
     bucket: str,
     prefix: str,

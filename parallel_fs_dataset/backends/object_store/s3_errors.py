@@ -9,17 +9,15 @@ from botocore.parsers import ResponseParserError
 from ...errors import Message, option, text
 from ..remote.errors import SLOW_DOWN, Verdict, chain_of, diagnose, one_line
 
+CHECK_PROTOCOL = "check that the endpoint speaks S3"
 _OPTIONS = option("storage_options")
 _CREDENTIALS = text("check the credentials in {}, the environment or ~/.aws", _OPTIONS)
-_DENIED = (
-    errno.EACCES,
-    "access denied",
-    text(
-        "the credentials need s3:ListBucket to list and s3:GetObject to read,"
-        " and some buckets need requester_pays=True or anon=True in {}",
-        _OPTIONS,
-    ),
+_PERMISSIONS = text(
+    "the credentials need s3:ListBucket to list and s3:GetObject to read,"
+    " and some buckets need requester_pays=True or anon=True in {}",
+    _OPTIONS,
 )
+_DENIED = errno.EACCES, "access denied", _PERMISSIONS
 _EXPIRED = errno.EACCES, "the credentials have expired", "renew them"
 _THROTTLED = errno.EBUSY, "still throttled after backing off", SLOW_DOWN
 _MISSING = errno.ENOENT, "no such key", "if it has been deleted, list again"
@@ -40,18 +38,15 @@ _BY_CODE = {
     "SlowDown": _THROTTLED,
 }
 _BY_STATUS = {403: _DENIED, 429: _THROTTLED, 503: _THROTTLED}
-_NO_CREDENTIALS = Message(
-    "no credentials found",
-    text(
-        "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give key and secret"
-        " in {}, or anon=True for a public bucket",
-        _OPTIONS,
-    ),
+_GIVE_CREDENTIALS = text(
+    "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or give key and secret"
+    " in {}, or anon=True for a public bucket",
+    _OPTIONS,
 )
 
 
 def _response(error: BaseException) -> Optional[Mapping[str, Any]]:
-    """s3fs raises a plain OSError, from botocore's."""
+    """Return S3's reply. s3fs raises a plain OSError, whose cause is botocore's error."""
     cause = error if isinstance(error, exceptions.ClientError) else error.__cause__
     return cause.response if isinstance(cause, exceptions.ClientError) else None
 
@@ -70,24 +65,22 @@ def diagnose_s3(error: BaseException) -> Optional[Verdict]:
         code, status = response.get("Error", {}).get("Code"), _status(response)
         message = one_line(Exception(response.get("Error", {}).get("Message") or "no reason"))
         unknown = errno.EIO, f"the server answered {status}: {message}", "check the endpoint"
-        number, cause, step = _BY_CODE.get(code) or _BY_STATUS.get(status, unknown)
-        return number, Message(f"{cause} ({code or status})", step)
+        number, cause, advice = _BY_CODE.get(code) or _BY_STATUS.get(status, unknown)
+        return number, Message(f"{cause} ({code or status})", advice)
     said = one_line(error)
     if isinstance(error, exceptions.NoCredentialsError):
-        return errno.EACCES, _NO_CREDENTIALS
+        return errno.EACCES, Message("no credentials found", _GIVE_CREDENTIALS)
     if isinstance(error, (exceptions.PartialCredentialsError, exceptions.ProfileNotFound)):
         return errno.EACCES, Message(said, _CREDENTIALS)
     if isinstance(error, exceptions.ParamValidationError):
         return errno.EINVAL, Message(f"{said.partition(': Bucket name must')[0]}", "check the URL")
     if isinstance(error, ResponseParserError):
-        return errno.EPROTO, Message(
-            "the server sent broken XML", "check that the endpoint speaks S3"
-        )
+        return errno.EPROTO, Message("the server sent broken XML", CHECK_PROTOCOL)
     if isinstance(error, (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError)):
         return errno.ETIMEDOUT, Message(said, "check the endpoint and the network")
     if isinstance(error, exceptions.ConnectionError):
         first = list(chain_of(error))[-1]
         endpoint = str(error.kwargs.get("endpoint_url")).partition("?")[0]
-        step = "check endpoint_url and the network"
-        return errno.EHOSTUNREACH, Message(f"cannot reach {endpoint} ({one_line(first)})", step)
+        advice = "check endpoint_url and the network"
+        return errno.EHOSTUNREACH, Message(f"cannot reach {endpoint} ({one_line(first)})", advice)
     return diagnose(error)

@@ -1,7 +1,7 @@
 """One reply to ListObjectsV2.
 
 botocore spends 145 us on each key, which is more than the network does. So a plain page is read
-here, before botocore sees it. Anything else is left to botocore: an error, a cut or foreign body,
+here, before botocore sees it. Anything else is left to botocore: an error, a truncated or odd body,
 an entity in a key, and every page where its ``before-parse`` event is missing.
 """
 
@@ -15,6 +15,7 @@ from ...errors import Message
 from ...packed import pack, pack_numbers, unpack
 from ..remote.base import to_bytes, to_text
 from ..remote.entries import nanoseconds
+from .s3_errors import CHECK_PROTOCOL
 
 _FIELD = "ParsedPage"
 _NOTHING = b"<ListBucketResult></ListBucketResult>"
@@ -34,7 +35,7 @@ class Page(NamedTuple):
 
     @property
     def first(self) -> bytes:
-        return min([*self.keys[:1], *self.folders[:1]], default=b"\0")  # which is no key
+        return min([*self.keys[:1], *self.folders[:1]], default=b"\0")  # no key holds a NUL
 
     @property
     def last(self) -> bytes:
@@ -63,7 +64,7 @@ def _decoded(names: List[bytes]) -> List[bytes]:
 
 
 def parse_plain(body: bytes) -> Optional[Page]:
-    """Return the page, or None unless there is just one way to read it."""
+    """Parse a page with regular expressions. Return None if it needs a real XML parser."""
     whole = _WHOLE.match(body) and body.rstrip().endswith(b"</ListBucketResult>")
     if not whole or b"<!" in body or b"\r" in body:  # XML turns a CR into a line feed
         return None
@@ -76,22 +77,15 @@ def parse_plain(body: bytes) -> Optional[Page]:
         keys, folders = _decoded(keys), _decoded(folders)
     elif b"<EncodingType" in body:
         return None
-    moments: Dict[bytes, Any] = {time: nanoseconds(to_text(time)) for time in set(times)}
-    goes_on = truncated == [b"true"] and len(tokens) == 1 and all(tokens)
-    if (
-        not len(keys) == len(sizes) == len(times) == body.count(b"<Contents")
-        or len(folders) != folder_count
-        or None in moments.values()
-        or not (goes_on or truncated == [b"false"])
-    ):
+    parsed_times: Dict[bytes, Any] = {time: nanoseconds(to_text(time)) for time in set(times)}
+    has_more = truncated == [b"true"] and len(tokens) == 1 and all(tokens)
+    is_whole = len(keys) == len(sizes) == len(times) == body.count(b"<Contents")
+    is_whole &= len(folders) == folder_count and (has_more or truncated == [b"false"])
+    if not is_whole or None in parsed_times.values():
         return None
-    return Page(
-        keys,
-        pack_numbers(map(int, sizes)),
-        pack_numbers(map(moments.__getitem__, times)),
-        folders,
-        to_text(tokens[0]) if goes_on else None,
-    )
+    mtimes = pack_numbers(map(parsed_times.__getitem__, times))
+    token = to_text(tokens[0]) if has_more else None
+    return Page(keys, pack_numbers(map(int, sizes)), mtimes, folders, token)
 
 
 def _before_parse(response_dict: Dict[str, Any], **event: Any) -> None:
@@ -103,31 +97,29 @@ def _before_parse(response_dict: Dict[str, Any], **event: Any) -> None:
 
 
 def parse_early(client: Any) -> None:
-    """From now on this client's listings can be read by ``page_of`` alone."""
+    """Make the client parse pages with ``parse_plain``. Only ``page_of`` can then read them."""
     # The star puts this ahead of botocore's own handler, which parses each body to find errors.
     client.meta.events.register("before-parse.*.ListObjectsV2", _before_parse, unique_id=_FIELD)
 
 
 def is_from_minio(token: str) -> bool:
-    """Tell by a continuation token, since a proxy may replace the Server header."""
+    """Recognise MinIO by its continuation token, since a proxy may replace the Server header."""
     try:
         return b"[minio_cache:" in base64.b64decode(token)
     except ValueError:
         return False
 
 
-def not_s3(what: str) -> OSError:
-    return OSError(
-        errno.EPROTO, Message(f"the server sent {what}", "check that the endpoint speaks S3")
-    )
+def bad_listing(what: str) -> OSError:
+    return OSError(errno.EPROTO, Message(f"the server sent {what}", CHECK_PROTOCOL))
 
 
 def _from_botocore(reply: Mapping[str, Any]) -> Page:
     # botocore makes an empty reply of any XML, even an error's, that comes with status 200.
     if "IsTruncated" not in reply:
-        raise not_s3("something other than a listing")
+        raise bad_listing("something other than a listing")
     if reply["IsTruncated"] and not reply.get("NextContinuationToken"):
-        raise not_s3("part of a listing, and no way to ask for the rest")
+        raise bad_listing("part of a listing, and no way to ask for the rest")
     objects = reply.get("Contents", [])
     sizes = [item["Size"] for item in objects if "Size" in item]
     times = [nanoseconds(item["LastModified"]) or 0 for item in objects if "LastModified" in item]
@@ -143,11 +135,10 @@ def _from_botocore(reply: Mapping[str, Any]) -> Page:
 def _below(prefix: bytes, names: List[bytes]) -> List[bytes]:
     if 0 in b"".join(names):
         name = to_text(next(name for name in names if 0 in name))
-        raise OSError(
-            errno.EILSEQ, Message(f"the key {name!r} holds a NUL, as no path may", "rename it")
-        )
+        cause = f"the key {name!r} holds a NUL, as no path may"
+        raise OSError(errno.EILSEQ, Message(cause, "rename it"))
     if names and not (min(names).startswith(prefix) and max(names).startswith(prefix)):
-        raise not_s3("keys from outside the prefix")
+        raise bad_listing("keys from outside the prefix")
     return [name[len(prefix) :] for name in names]
 
 

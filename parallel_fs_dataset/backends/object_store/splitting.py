@@ -1,4 +1,4 @@
-"""Guess a key that cuts the rest of a range in two, from the one page that has been seen.
+"""Guess a key that splits the rest of a range in two, from the one page that has been seen.
 
 Keys are read as numbers, each position in the alphabet that the page suggests for it, so that
 "img_0999" is followed by "img_1000". The page's width then says how many pages the rest may hold.
@@ -11,10 +11,10 @@ import string
 from typing import List, Optional, Sequence, Set
 
 _SAMPLES = 48
-_GALLOP = 7  # an open range is cut this many times as far ahead as the listing has come
-_FEWEST_PAGES = 3  # that are worth a cut, which costs a request
-# A rest that looks wider than this is mostly a gap, as between two folders. Halving it would find
-# nothing, many times over, so it is cut near the keys that are known.
+_GROWTH = 7  # a range with no end is split this many times the distance listed so far ahead
+_FEWEST_PAGES = 3  # a split costs a request, so a shorter remainder is not split
+# A remainder that looks wider than this is mostly empty, like the gap between two folders. Halving
+# it would give many empty ranges, so it is split close to the known keys.
 _MOST_PAGES_HALVED = 512
 _NEAR_PAGES = 32
 
@@ -25,7 +25,7 @@ _UTF8 = (range(0x80, 0xC0), range(0xC2, 0xE0), range(0xE1, 0xED))
 
 
 def _alphabet(seen: Set[int]) -> List[int]:
-    """Return the bytes that may stand where these did. Of constants, only a digit may change."""
+    """Guess the bytes that can occur at one position. A lone byte is fixed, unless a digit."""
     letters = seen | _DIGITS if seen & _DIGITS else set(seen)
     if len(seen) > 1:
         is_hex = bool(seen & _DIGITS) and all(seen.isdisjoint(case[6:]) for case in _CASES)
@@ -35,7 +35,7 @@ def _alphabet(seen: Set[int]) -> List[int]:
     return sorted(letters)
 
 
-class _Numerals:
+class _KeyNumbering:
     def __init__(self, keys: Sequence[bytes]) -> None:
         columns = itertools.zip_longest(*keys, fillvalue=0)
         self._alphabets = [_alphabet(set(column) - {0}) for column in columns]
@@ -55,26 +55,26 @@ class _Numerals:
         return backwards[::-1].decode("utf-8", "ignore").encode()
 
 
-def cut_for(
-    page: Sequence[bytes], after: bytes, end: Optional[bytes], origin: bytes
+def guess_split(
+    page: Sequence[bytes], after: bytes, end: Optional[bytes], first_key: bytes
 ) -> Optional[bytes]:
     """Return a key between the page's last and ``end``, or None if the rest looks short.
 
-    The page holds the sorted keys that follow ``after``. ``origin`` is the listing's first key.
+    The page holds the sorted keys that follow ``after``. ``first_key`` begins the listing.
     """
     first, last = page[0], page[-1]
     samples = page[:: 1 + len(page) // _SAMPLES]
-    numerals = _Numerals([*samples, last, after, end or b"", origin])
-    here = numerals.number(last)
-    # This takes in any gap before the page, so it is the better measure across folders.
-    stride = max(1, here - numerals.number(after or first))
+    numbering = _KeyNumbering([*samples, last, after, end or b"", first_key])
+    here = numbering.number(last)
+    # The stride includes any gap before the page, so it holds better across folders.
+    stride = max(1, here - numbering.number(after or first))
     if end is None:
-        come = max(stride, here - numerals.number(origin))
-        ahead = min(_GALLOP * come, numerals.highest - here)
+        listed = max(stride, here - numbering.number(first_key))
+        ahead = min(_GROWTH * listed, numbering.highest - here)
     else:
-        rest = numerals.number(end) - here
-        if rest < _FEWEST_PAGES * (here - numerals.number(first)):
+        rest = numbering.number(end) - here
+        if rest < _FEWEST_PAGES * (here - numbering.number(first)):
             return None
         ahead = rest // 2 if rest < _MOST_PAGES_HALVED * stride else _NEAR_PAGES * stride
-    cut = numerals.key(here + ahead)
+    cut = numbering.key(here + ahead)
     return cut if last < cut and (end is None or cut < end) else None

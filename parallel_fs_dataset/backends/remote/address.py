@@ -1,7 +1,6 @@
 """A URL and its storage options, taken apart into the file systems that they chain.
 
-An address pickles, secrets included. ``root``, ``prefix``, ``suffix``, ``location`` and its repr
-hold none.
+An address pickles, secrets included. ``root``, ``prefix``, ``suffix`` and ``location`` hold none.
 """
 
 import hashlib
@@ -20,17 +19,13 @@ from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
 _PROTOCOL = r"[A-Za-z][\w+.-]*"
 _CACHES = ("blockcache", "cached", "filecache", "simplecache")
 _WRAP_NOTHING = ("s3", "s3a", "file", "local", "http", "https")  # so "::" is part of their path
+_PASS_PASSWORD = text("pass the password in {}", option("storage_options"))
 _PACKAGES = {
-    "s3": "s3fs",
-    "s3a": "s3fs",
-    "gs": "gcsfs",
-    "gcs": "gcsfs",
-    "az": "adlfs",
-    "abfs": "adlfs",
-    "sftp": "paramiko",
-    "ssh": "paramiko",
-    "http": "aiohttp requests",
-    "https": "aiohttp requests",
+    "s3fs": ("s3", "s3a"),
+    "gcsfs": ("gs", "gcs"),
+    "adlfs": ("az", "abfs"),
+    "paramiko": ("sftp", "ssh"),
+    "aiohttp requests": ("http", "https"),
 }
 
 
@@ -38,7 +33,7 @@ def _driver_for(protocol: str) -> Any:
     try:
         return fsspec.get_filesystem_class(protocol)
     except ImportError as error:
-        step = f"pip install {_PACKAGES[protocol]}" if protocol in _PACKAGES else error
+        step = next((f"pip install {p}" for p in _PACKAGES if protocol in _PACKAGES[p]), error)
         cause = error.__cause__ or error
         raise ImportError(f"the driver for {protocol}:// did not load ({cause}); {step}") from error
     except ValueError:
@@ -83,14 +78,10 @@ class ChainSegment:
         return str(self.driver._strip_protocol(self.parts.shown))
 
     def arguments(self) -> Dict[str, Any]:
-        """Return what makes a new file system object, which shares nothing with any other."""
+        """Return the driver's arguments for a new file system, not one from fsspec's cache."""
         if re.search("[/?#]", self.parts.password):
-            raise ValueError(
-                Message(
-                    f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it",
-                    text("pass the password in {}", option("storage_options")),
-                )
-            )
+            cause = f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it"
+            raise ValueError(Message(cause, _PASS_PASSWORD))
         from_url = self.driver._get_kwargs_from_urls(self.url)
         return {**from_url, **self.options, "skip_instance_cache": True}
 
@@ -100,7 +91,7 @@ class Address:
         self.links = list(links)
         options = {str(at): link.options for at, link in enumerate(links)}
         self.secrets = Secrets([link.url for link in links], options)
-        # A cache has no paths of its own.
+        # Paths belong to the first file system that is not a cache.
         at = next((at for at, link in enumerate(links) if not link.is_cache), 0)
         self.holder = links[at]
         scheme, separator, place = self.holder.parts.shown.rpartition("://")
@@ -111,16 +102,13 @@ class Address:
         self.suffix = "".join("::" + link.shown for link in links[at + 1 :])
         self.root = head + self.suffix
 
-    def __repr__(self) -> str:
-        return f"<Address {self.root!r}>"
-
     @property
     def inner(self) -> "Address":
-        """What the first file system is laid over."""
+        """The rest of the chain, which the first file system wraps."""
         return Address(self.links[1:])
 
     def location(self, *more: Optional[str]) -> str:
-        """Return the root, with a digest of the settings that may say which data it names."""
+        """Return the root, with a digest of the settings that choose the server or the account."""
         settings = [split_secrets(text).shown for text in more if text]
         for link in self.links:
             configured = fsspec.config.conf.get(link.protocol, {})
@@ -148,7 +136,7 @@ class Address:
 
 
 def _split_chain(url: str) -> List[Tuple[str, str]]:
-    """Return each link's protocol and URL."""
+    """Return each segment's protocol and URL."""
     chain: List[Tuple[str, str]] = []
     while url:
         named = re.match(rf"({_PROTOCOL})(://|(?=::))", url)

@@ -68,8 +68,7 @@ class UrlStorage(Storage, Lister, Reader):
         self, directory: bytes, part: Any, request: ScanRequest
     ) -> Iterator[Union[Entries, Part]]:
         with self._guard(directory):
-            run = pack_entries(directory, self._entries(directory, request))
-        yield run
+            yield pack_entries(directory, self._entries(directory, request))
 
     def stat_entries(
         self, run: Entries, request: ScanRequest

@@ -9,13 +9,13 @@ import fsspec
 
 from ...system.per_process import inherited
 
-_adopted_by = [os.getpid()]
+_detached_in = [os.getpid()]
 
 
-def leave_the_parent() -> None:
+def detach_from_parent() -> None:
     """Call this before making a file system."""
-    if _adopted_by[0] != os.getpid():
-        _adopted_by[0] = os.getpid()
+    if _detached_in[0] != os.getpid():
+        _detached_in[0] = os.getpid()
         # fsspec empties a class's cache of instances when a child first makes one.
         for driver in list(fsspec.registry.values()):
             inherited.extend(getattr(driver, "_cache", {}).values())
@@ -27,7 +27,7 @@ def leave_the_parent() -> None:
 
 
 def close_file_system(file_system: Any) -> None:
-    """Run now what the driver has left for the garbage collector, which might be a child's."""
+    """Run the driver's finalizers now, so that a forked child's garbage collector cannot."""
     for reference in weakref.getweakrefs(file_system):
         if isinstance(reference.__callback__, weakref.finalize):
             reference.__callback__()

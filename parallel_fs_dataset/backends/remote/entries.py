@@ -1,4 +1,4 @@
-"""What drivers say of a file, each in its own words, as packed runs."""
+"""Turn the file information of any driver into packed entries."""
 
 import calendar
 import datetime
@@ -10,15 +10,7 @@ from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
 from ...system.clock import SECOND
 from ..lister import Entries
 
-_TIME_FIELDS = [
-    "mtime",
-    "LastModified",
-    "last_modified",
-    "updated",
-    "modify",
-    "Last-Modified",
-    "created",
-]
+_TIME_FIELDS = ["mtime", "LastModified", "last_modified", "updated", "modify", "Last-Modified"]
 # ISO 8601, or FTP's form of it without punctuation.
 _TIME = re.compile(
     r"(\d{4})-?(\d\d)-?(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)(?:\.(\d+))?(?:Z|([+-]\d\d):?(\d\d))?"
@@ -32,17 +24,17 @@ class Entry(NamedTuple):
     mtime: Optional[int] = None
 
 
-def nanoseconds(moment: Any) -> Optional[int]:
+def nanoseconds(time: Any) -> Optional[int]:
     """Read a time in any of the usual forms. One without a zone is in UTC."""
-    if isinstance(moment, (int, float)):
-        return round(moment * 10**6) * 1000
-    if isinstance(moment, datetime.datetime):
-        return calendar.timegm(moment.utctimetuple()) * SECOND + moment.microsecond * 1000
-    if not isinstance(moment, str):
+    if isinstance(time, (int, float)):
+        return round(time * 10**6) * 1000
+    if isinstance(time, datetime.datetime):
+        return calendar.timegm(time.utctimetuple()) * SECOND + time.microsecond * 1000
+    if not isinstance(time, str):
         return None
-    match = _TIME.fullmatch(moment)
+    match = _TIME.fullmatch(time)
     if not match:
-        fields = email.utils.parsedate_tz(moment)
+        fields = email.utils.parsedate_tz(time)
         return email.utils.mktime_tz(fields) * SECOND if fields else None
     *clock, fraction, hours, minutes = match.groups("0")
     ahead = int(hours) * 3600 + int(minutes) * (-60 if hours.startswith("-") else 60)
@@ -52,20 +44,21 @@ def nanoseconds(moment: Any) -> Optional[int]:
 
 def entry_from_info(name: bytes, info: Mapping[str, Any]) -> Entry:
     """Read one item of ``ls(detail=True)``."""
-    said = str(info.get("type", "file")).lower()
-    if said == "directory" or (said == "file" and str(info["name"]).endswith("/")):
+    type_name = str(info.get("type", "file")).lower()
+    if type_name == "directory" or (type_name == "file" and str(info["name"]).endswith("/")):
         kind = DIRECTORY
-    elif said == "file":
+    elif type_name == "file":
         kind = FILE
     else:
-        kind = LINK if "link" in said or info.get("islink") else OTHER
+        kind = LINK if "link" in type_name or info.get("islink") else OTHER
     size = info.get("size")
-    moment = next((info[field] for field in _TIME_FIELDS if info.get(field) is not None), None)
-    return Entry(name, kind, None if size is None else int(size), nanoseconds(moment))
+    times = (info[field] for field in _TIME_FIELDS if info.get(field) is not None)
+    time = next(times, info.get("created"))
+    return Entry(name, kind, None if size is None else int(size), nanoseconds(time))
 
 
 def pack_entries(directory: bytes, entries: Iterable[Entry]) -> Entries:
-    """Pack entries. The run has sizes, or times, if each file in it does."""
+    """Pack entries. Sizes and times are kept only if every file has them."""
     entries = list(entries)
     files = [entry for entry in entries if entry.kind == FILE]
     sized = all(entry.size is not None for entry in files)

@@ -1,6 +1,6 @@
 """Turn what a driver raises into an OSError with the path, and without a secret.
 
-An OSError that is fit to show is passed on as it is, and so is a programming error. Any other is
+An OSError that holds no secret is passed on as it is, and so is a programming error. Any other is
 replaced, and its traceback is kept only as masked text.
 """
 
@@ -25,6 +25,7 @@ _STORAGE_LIBRARY = re.compile(
 )
 _SIGN_IN = text("check the credentials in {}", option("storage_options"))
 SLOW_DOWN = text("lower {}, or try again later", option("concurrency"))
+_NO_ANSWER = Message("the server did not answer in time", "check it, and the network")
 _BY_STATUS = {
     401: (errno.EACCES, _SIGN_IN),
     403: (errno.EACCES, _SIGN_IN),
@@ -52,12 +53,10 @@ def one_line(error: BaseException) -> str:
 
 
 def diagnose(error: BaseException) -> Optional[Verdict]:
-    """Name a failure that the driver has not made a plain OSError of."""
+    """Return an errno and a message for a storage failure that is not yet a plain OSError."""
     kind = type(error)
     if isinstance(error, socket.timeout) or kind.__name__ == "FSTimeoutError":
-        return errno.ETIMEDOUT, Message(
-            "the server did not answer in time", "check it, and the network"
-        )
+        return errno.ETIMEDOUT, _NO_ANSWER
     if isinstance(error, socket.gaierror):
         return errno.EHOSTUNREACH, Message(f"unknown host ({one_line(error)})", "check the URL")
     if not _STORAGE_LIBRARY.match(kind.__module__):
@@ -65,8 +64,8 @@ def diagnose(error: BaseException) -> Optional[Verdict]:
     statuses = (getattr(error, name, None) for name in ("status", "status_code", "code"))
     status = next((value for value in statuses if isinstance(value, int)), None)
     if status in _BY_STATUS:
-        code, step = _BY_STATUS[status]
-        return code, Message(f"the server answered {status}", step)
+        code, advice = _BY_STATUS[status]
+        return code, Message(f"the server answered {status}", advice)
     if "Authentication" in kind.__name__ or str(error).startswith("530 "):  # FTP's refusal
         return errno.EACCES, Message(f"cannot sign in ({one_line(error)})", _SIGN_IN)
     if isinstance(error, OSError):
@@ -92,15 +91,15 @@ class Guard:
         mask = self._secrets.mask
         trace = "".join(traceback.format_exception(kind, error, trace))
         exposed = trace + "".join(map(repr, chain_of(error)))
-        verdict = self._diagnose(error)
-        if verdict is None and isinstance(error, OSError):
+        diagnosis = self._diagnose(error)
+        if diagnosis is None and isinstance(error, OSError):
             message = message_of(explain(error, self.path))
             if mask(exposed) == exposed:
                 return
-            verdict = error.errno or errno.EIO, message
+            diagnosis = error.errno or errno.EIO, message
         replacement: Exception
-        if verdict is not None:
-            code, message = verdict
+        if diagnosis is not None:
+            code, message = diagnosis
             replacement = OSError(code, Message(mask(message.cause), message.advice), self.path)
         elif mask(exposed) == exposed:
             return

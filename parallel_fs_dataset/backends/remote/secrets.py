@@ -14,7 +14,7 @@ SECRET_NAME = re.compile(
     r"key|secret|token|passw|passphrase|pwd|credential|auth|sas|sig|cookie|connection_string", re.I
 )
 
-_PLACE_NAME = re.compile(
+_LOCATION_NAME = re.compile(
     r"\.(account_name|cache_storage|endpoint_url|fo|host|path|profile|region_name|target_protocol)$"
 )
 _WEB = ("http", "https")
@@ -77,7 +77,7 @@ def _secrets_in_options(options: Mapping[str, Any]) -> Iterator[str]:
         text = value.decode("latin-1") if isinstance(value, bytes) else value
         if isinstance(text, str):
             yield from _secrets_in_url(text)
-            if not _PLACE_NAME.search(name):
+            if not _LOCATION_NAME.search(name):
                 yield text
                 # "Bearer TOKEN", "AccountName=a;AccountKey=KEY"
                 yield from re.findall(r"[ =]([^ ;&]{8,})", text)
@@ -86,19 +86,12 @@ def _secrets_in_options(options: Mapping[str, Any]) -> Iterator[str]:
 class Secrets:
     def __init__(self, urls: Iterable[str], options: Mapping[str, Any]) -> None:
         found = set(_secrets_in_options(options)).union(*map(_secrets_in_url, urls))
-        spellings = {
-            spelling
-            for text in filter(None, found)
-            for spelling in (
-                text,
-                unquote(text),
-                quote(text, "", errors="replace"),
-                repr(text)[1:-1],
-            )
-        }
+        variants = set()
+        for text in filter(None, found):
+            variants |= {text, unquote(text), quote(text, "", errors="replace"), repr(text)[1:-1]}
         self._patterns = [
             re.escape(text) if len(text) >= _SHORT else rf"(?<!\w){re.escape(text)}(?!\w)"
-            for text in sorted(spellings, key=len, reverse=True)
+            for text in sorted(variants, key=len, reverse=True)
         ]
 
     def mask(self, text: str) -> str:
