@@ -11,6 +11,7 @@ import parallel_fs_dataset as pfs
 from parallel_fs_dataset.cli.output.messages import describe
 from parallel_fs_dataset.errors import Message, option, text
 from tests.cli.command import error_of, output_of, pfsd, started
+from tests.support.clock import PFSD_ON_IDLE_CLOCK
 from tests.support.programs import PROJECT
 from tests.support.trees import Link
 
@@ -150,7 +151,8 @@ def test_stall_is_one_line_and_verbose_has_the_diagnosis(tree, slow_mount):
     root = slow_mount(tree(["a@hang/1"])).path
     words = ("list", root, "--stall-timeout", "0.3")
 
-    line, details = error_of(*words), pfsd(*words, "--verbose").stderr
+    line = error_of(*words, program=PFSD_ON_IDLE_CLOCK)
+    details = pfsd(*words, "--verbose", program=PFSD_ON_IDLE_CLOCK).stderr
 
     assert line.startswith(f"pfsd: {root}/a@hang: no answer from storage for ")
     assert line.endswith("raise --stall-timeout (--verbose shows what the walker was doing)")

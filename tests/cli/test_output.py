@@ -167,7 +167,7 @@ def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
 
     assert [int(small.stdout), int(large.stdout)] == lines
     bytes_a_file = 1024 * (int(large.stderr) - int(small.stderr)) / 750_000
-    assert bytes_a_file < 50  # a name alone has 100
+    assert bytes_a_file < 75  # a name alone has 100; results in flight can add 20
 
 
 class TestSavedIndexAsSource:
