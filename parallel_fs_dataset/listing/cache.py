@@ -55,7 +55,7 @@ def through_cache(
 def key_for(storage: Storage, selection: Selection) -> str:
     """Digest all that decides what a listing holds.
 
-    Options at their defaults are left out, so that adding an option spoils no cache.
+    Options at their defaults are left out, so that adding an option invalidates no cache.
     """
     import hashlib
 
@@ -77,7 +77,7 @@ class _Cache:
         self._may_write = True
 
     def load(self) -> Optional[IndexView]:
-        """Return the earlier listing, if there is one of this kind and ``refresh`` allows it."""
+        """Return the previous listing, if there is one of this kind and ``refresh`` allows it."""
         saved = self._read()
         if saved is None:
             return None
@@ -171,7 +171,7 @@ def _would_list(storage: Storage, selection: Selection, path: str) -> bool:
 
 
 def _alike(old: IndexView, new: IndexView) -> bool:
-    """Tell whether saving the new listing would keep nothing that the old one lacks."""
+    """Tell whether the two listings are equal, so that saving the new one is needless."""
     notes = [
         (index.stats.hidden, index.left_out._replace(example=b""), list(map(str, index.errors)))
         for index in (old, new)

@@ -47,10 +47,10 @@ def all_but(*kinds: int) -> bytes:
     return bytes(value for value in range(256) if value not in kinds)
 
 
-def _spellings(extension: str) -> Iterator[bytes]:
+def _casings(extension: str) -> Iterator[bytes]:
     """The scanner folds only ASCII, so give it each casing of the other letters."""
-    casings = [{letter} if ord(letter) < 128 else {letter, letter.upper()} for letter in extension]
-    for letters in itertools.product(*casings):
+    choices = [{letter} if ord(letter) < 128 else {letter, letter.upper()} for letter in extension]
+    for letters in itertools.product(*choices):
         yield "".join(letters).encode("utf-8", "surrogateescape").lower()
 
 
@@ -62,7 +62,7 @@ class Filters:
             globs.as_text(extension.encode("utf-8", "surrogateescape")).lower()
             for extension in selection.extensions
         ]
-        self._suffixes = tuple(sorted(itertools.chain.from_iterable(map(_spellings, extensions))))
+        self._suffixes = tuple(sorted(itertools.chain.from_iterable(map(_casings, extensions))))
         self.rules = NameRules(
             selection.hidden,
             pack(self._suffixes),
@@ -71,7 +71,7 @@ class Filters:
         )
         self._only_folders = set(map(encode_path, selection.only_folders))
         self._matches = bool(selection.include or selection.exclude)
-        # True where ``rules`` alone cannot decide. Choosing folders is a glob on the root.
+        # True where ``rules`` alone cannot decide. ``only_folders`` acts as a glob on the root.
         self.has_globs = self._matches or bool(self._only_folders) or selection.folders_as_files
         self.prunes = self.has_globs or selection.max_depth is not None
         if self._matches:
@@ -79,23 +79,27 @@ class Filters:
             self._included = globs.GlobSet(selection.include or ["*"])
             self._leads_to_included = globs.leading_to(selection.include or ["*"]).match
 
-    def screen(self, run: Entries) -> bytes:
-        """Return the run's kinds, with HIDDEN, REJECTED or PRUNED for what is not wanted."""
-        kinds = self._screen(run)
-        if self._only_folders and not run.directory:
-            entries = zip(unpack(run.names), kinds)
-            return bytes(kind if name in self._only_folders else PRUNED for name, kind in entries)
+    def screen(self, entries: Entries) -> bytes:
+        """Return the entries' kinds, with HIDDEN, REJECTED or PRUNED for what is not wanted."""
+        kinds = self._screen(entries)
+        if self._only_folders and not entries.directory:
+            pairs = zip(unpack(entries.names), kinds)
+            return bytes(kind if name in self._only_folders else PRUNED for name, kind in pairs)
         return kinds.translate(_FOLDERS_AS_FILES) if self._selection.folders_as_files else kinds
 
-    def _screen(self, run: Entries) -> bytes:
-        kinds = run.kinds.translate(_AS_FILES) if self._selection.all_but_directories else run.kinds
-        kinds = screen_names(run.names, kinds, self.rules)
-        if 0 < (self._selection.max_depth or 0) <= run.directory.count(b"/") + 1:
+    def _screen(self, entries: Entries) -> bytes:
+        kinds = (
+            entries.kinds.translate(_AS_FILES)
+            if self._selection.all_but_directories
+            else entries.kinds
+        )
+        kinds = screen_names(entries.names, kinds, self.rules)
+        if 0 < (self._selection.max_depth or 0) <= entries.directory.count(b"/") + 1:
             kinds = kinds.translate(_TOO_DEEP)
         if not self._matches and BROKEN_LINK not in kinds:
             return kinds
-        directory = globs.as_text(run.directory)
-        names = globs.as_text(run.names).split("\0")[:-1]
+        directory = globs.as_text(entries.directory)
+        names = globs.as_text(entries.names).split("\0")[:-1]
         judged = bytearray(self._judge_as_files(directory, names) if self._matches else kinds)
         for other in _NOT_A_FILE.finditer(kinds):
             at = other.start()
@@ -105,8 +109,8 @@ class Filters:
     def _judge_as_files(self, directory: str, names: List[str]) -> bytes:
         """Masks are combined as long integers, which takes no step of Python for each name."""
         included, excluded = (
-            int.from_bytes(cover.among(directory, names), "big")
-            for cover in (self._included, self._excluded)
+            int.from_bytes(glob_set.among(directory, names), "big")
+            for glob_set in (self._included, self._excluded)
         )
         return (included & ~excluded).to_bytes(len(names), "big").translate(_FILE_IF_SET)
 
@@ -128,7 +132,7 @@ class Filters:
         return bool(self._leads_to_included(path) and not self._excluded.has(path))
 
     def _may_be_missed(self, path: str) -> bool:
-        """Tell whether a dangling link may stand for something wanted, such as a whole class."""
+        """Tell whether a dangling link may have led to something wanted, such as a class."""
         name = path.rpartition("/")[2].encode("utf-8", "surrogateescape").lower()
         if self._suffixes and b"." in name[1:] and not name.endswith(self._suffixes):
             return False

@@ -1,6 +1,6 @@
 """Tell a thread that waits for storage from one that waits for a CPU.
 
-More threads help the first. To the second they only add work and memory.
+More threads help only when they wait for storage. Otherwise they add work and memory.
 """
 
 import resource
@@ -14,7 +14,7 @@ def _seconds_queueing() -> float:
     try:
         with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
             return int(file.read(100).split()[1]) / 1e9
-    except (OSError, IndexError, ValueError):  # the count of blocks must then decide alone
+    except (OSError, IndexError, ValueError):  # then only the number of times blocked can tell
         return 0.0
 
 

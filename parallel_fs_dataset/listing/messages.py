@@ -33,27 +33,27 @@ class Work(NamedTuple):
 WHOLE_TREE = Work(b"\0")
 
 
-def take_directories(pile: List[Work], count: int) -> List[Work]:
+def take_directories(queue: List[Work], count: int) -> List[Work]:
     """Remove and return the work for up to so many directories, from the start of the list."""
     taken: List[Work] = []
-    for work in pile:
+    for work in queue:
         if work.directory_count > count:
             break
         count -= work.directory_count
         taken.append(work)
-    del pile[: len(taken)]
-    if count and pile:
-        packed = pile[0].directories
+    del queue[: len(taken)]
+    if count and queue:
+        packed = queue[0].directories
         cut = len(packed.rsplit(b"\0", count + 1)[0]) + 1
-        pile[0] = Work(packed[:cut])
+        queue[0] = Work(packed[:cut])
         taken.append(Work(packed[cut:]))
     return taken
 
 
 class StatBatch(NamedTuple):
-    """Entries that each need a request, from a directory too large for one thread to ask about."""
+    """Entries for any thread to stat, from a directory that is too large for one."""
 
-    run: Entries
+    entries: Entries
     sized: bool  # the directory's other entries came with sizes, so keep these entries' too
 
 
@@ -68,7 +68,7 @@ class Skip(NamedTuple):
 
     path: bytes  # a directory's ends in a slash
     failure: Failure
-    spoils_directory: bool  # other parts of the directory may have been listed: drop them
+    drops_directory: bool  # other parts of the directory may have been listed: drop them
 
 
 class Report:
@@ -76,7 +76,7 @@ class Report:
 
     def __init__(self) -> None:
         self.blocks: List[Block] = []
-        self.reused: List[Span] = []  # of the earlier listing
+        self.reused: List[Span] = []  # of the previous listing
         self.files_reused = 0
         self.unfinished: List[Work] = []
         self.skips: List[Skip] = []

@@ -145,9 +145,7 @@ def count_from(lowest: int) -> Callable[[str, Any], Optional[int]]:
 def one_of(*choices: Any) -> Callable[[str, Any], Any]:
     def check(name: str, value: Any) -> Any:
         if value not in choices:
-            raise ValueError(
-                f"{name} must be one of {', '.join(map(repr, choices))}: not {value!r}"
-            )
+            raise ValueError(f"{name} must be one of {repr(choices)[1:-1]}: not {value!r}")
         return value
 
     return check

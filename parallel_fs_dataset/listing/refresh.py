@@ -1,8 +1,8 @@
-"""Decide, in a walker, whether a directory is as an earlier listing saw it.
+"""Decide, in a walker, whether a directory is as the previous listing saw it.
 
-A stamp is taken before its directory is read, so a change at any later moment shows. It vouches
-for the directory's own names and kinds, and no more: each subdirectory has a stamp of its own, and
-a directory that held a link to follow or an error gets none, and is always read.
+A stamp is taken before its directory is read, so any later change alters it. It covers only the
+directory's own names and kinds; each subdirectory has its own stamp. A directory that held a
+followed link or an error gets no stamp, and is always read.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ _LONGEST_WAIT = 50_000_000  # nanoseconds, for a stamp to become old enough
 
 
 class Unchanged(NamedTuple):
-    number: int  # in the earlier table
+    number: int  # in the previous table
     hidden: int
     left_out: FilteredCounts
     subdirectories: List[bytes]
@@ -80,7 +80,7 @@ class Refresher:
             blocks.add(parent, Files(b""), Record(READ_AGAIN).packed())
 
     def check(self, directory: bytes) -> Tuple[Stamp, Optional[Unchanged]]:
-        """Return the stamp for a reading that starts now, and what would spare that reading."""
+        """Return the stamp for a scan that starts now, and the previous scan if it still holds."""
         try:
             probe = self._probe(directory) if self.is_active else None
         except OSError:
@@ -91,7 +91,7 @@ class Refresher:
         stamp = _identity(probe), max(mtime, -1 << 63), ctime
         # A server gives sizes fastest along with the names.
         if not self._stat or probe.margin < _LONGEST_WAIT:
-            unchanged = self._recall(directory, stamp)
+            unchanged = self._find_unchanged(directory, stamp)
             if unchanged:
                 return stamp, unchanged
         return stamp if self._has_settled(max(mtime, ctime), probe.margin) else NO_STAMP, None
@@ -103,7 +103,7 @@ class Refresher:
         return probe
 
     def _has_settled(self, changed: int, margin: int) -> bool:
-        """Waits only for changes up to about the start, so all the waits add up to a moment."""
+        """Wait for a recent stamp to age. Changes made since the listing began are not awaited."""
         wait = changed + margin - now()
         if wait < 0:
             return True
@@ -112,7 +112,7 @@ class Refresher:
         time.sleep(wait / SECOND)
         return changed < now()
 
-    def _recall(self, directory: bytes, stamp: Stamp) -> Optional[Unchanged]:
+    def _find_unchanged(self, directory: bytes, stamp: Stamp) -> Optional[Unchanged]:
         table = self._previous
         number = None if table is None else number_of(table, directory, self._next_number)
         if table is None or number is None:
@@ -137,7 +137,7 @@ class Refresher:
 
 
 def is_reusable(table: Table, selection: Selection) -> bool:
-    """Sizes that came free with the names are renewed only by reading the names."""
+    """Sizes that came with the names, without ``stat``, are renewed only by a full listing."""
     return "stamps" in table.sections and (selection.stat or "sizes" not in table.sections)
 
 

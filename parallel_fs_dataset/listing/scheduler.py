@@ -12,10 +12,10 @@ from .walker import Walker, WalkerConfig
 
 _WAIT_SECONDS = 0.05
 _SLICE_SECONDS = 0.02
-_SLICE_WHILE_OTHERS_IDLE = 0.0  # one directory: the next may be huge, and hold up the rest
+_SLICE_WHILE_OTHERS_IDLE = 0.0  # one directory, in case the next is huge and delays the rest
 _SECONDS_A_THREAD = 0.001  # lengthens slices, so that results come no faster than they are read
 _BYTES_IN_FLIGHT = 16 << 20  # shortens slices, so that results waiting to be read stay small
-_MOST_BYTES_A_TASK = 1 << 13  # of directories: what a walker does not reach travels back
+_MOST_BYTES_A_TASK = 1 << 13  # of directories: small, as those not reached are sent back
 
 
 class Scheduler:
@@ -71,7 +71,7 @@ class Scheduler:
         self._waiting += reversed(work.split(1 + len(work.directories) // _MOST_BYTES_A_TASK))
 
     def step(self, wait: float = _WAIT_SECONDS) -> Optional[Report]:
-        """Hand out work, and wait a moment for a report. Its unfinished work is taken care of."""
+        """Hand out work, and wait a moment for a report. Its unfinished work is queued again."""
         self.hand_out()
         report: Optional[Report] = self._workers.next_result(wait)
         if report is not None:
@@ -88,7 +88,7 @@ class Scheduler:
 
     def hand_out(self) -> None:
         threads = self._workers.threads
-        # One spare task a process is waiting when a walker ends its last.
+        # Queue one spare task for each process, so that a thread that finishes need not wait.
         free = threads + max(1, self._processes) - self._in_flight
         tasks: List[Work] = []
         while self._waiting and len(tasks) < free:

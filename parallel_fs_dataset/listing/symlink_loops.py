@@ -1,4 +1,4 @@
-"""Tell a link to its own ancestor from a second way to some other folder."""
+"""Tell a link to its own ancestor from a link to any other folder."""
 
 import functools
 from typing import Hashable, Optional

@@ -47,7 +47,7 @@ class Totals:
     @property
     def spoiled(self) -> Set[bytes]:
         """The directories that failed in one part, whose other parts must be dropped."""
-        return {skip.path for skip in self._skips if skip.spoils_directory}
+        return {skip.path for skip in self._skips if skip.drops_directory}
 
     def errors(self) -> List[OSError]:
         """Return one error for each path skipped, in order."""

@@ -53,8 +53,8 @@ def walk(
 ) -> Iterator[Totals]:
     """Give each block to ``receive`` as it arrives, in no order, and keep none.
 
-    The ``with`` block runs after the last, while the walkers end: that takes a while for forks of
-    a large process.
+    The ``with`` block runs after the last block has arrived. The walkers exit meanwhile, which is
+    slow for forks of a large process.
     """
     walkers, most_threads = walkers_and_threads(storage, options)
     config = config_for(storage, options, walkers, previous)
@@ -75,26 +75,26 @@ def walk(
 
 
 def walk_into_index(
-    storage: Storage, options: Options, progress: Progress, earlier: Optional[IndexView]
+    storage: Storage, options: Options, progress: Progress, cached: Optional[IndexView]
 ) -> IndexView:
-    previous = None if earlier is None else earlier.table
+    previous = None if cached is None else cached.table
     spool = Spool()
     with contextlib.closing(spool), walk(storage, options, spool.add, progress, previous) as totals:
-        return index_from(spool, totals, storage, options, earlier)
+        return index_from(spool, totals, storage, options, cached)
 
 
 def index_from(
-    spool: Spool, totals: Totals, storage: Storage, options: Options, earlier: Optional[IndexView]
+    spool: Spool, totals: Totals, storage: Storage, options: Options, cached: Optional[IndexView]
 ) -> IndexView:
     blocks, left_out = spool.drain(), totals.left_out
-    if earlier is not None and not blocks:  # nothing has changed
-        table, left_out = earlier.table, earlier.left_out
+    if cached is not None and not blocks:  # nothing has changed
+        table, left_out = cached.table, cached.left_out
     else:
-        if earlier is not None:
-            blocks += blocks_of(earlier.table, totals.reused)
+        if cached is not None:
+            blocks += blocks_of(cached.table, totals.reused)
         with explaining_limits(storage.root):
             table = build_table(blocks, options.selection.stat, totals.spoiled)
-    # A flat scan reads directories that no walker counts, so go by those that were spared.
-    count, spared = len(table.directories), totals.stats.directories - totals.stats.directories_read
-    stats = totals.stats._replace(directories=count, directories_read=max(0, count - spared))
+    # A flat scan reads directories that no walker counts, so subtract those that were reused.
+    count, reused = len(table.directories), totals.stats.directories - totals.stats.directories_read
+    stats = totals.stats._replace(directories=count, directories_read=max(0, count - reused))
     return IndexView(storage, table, errors=totals.errors(), stats=stats, left_out=left_out)

@@ -1,8 +1,8 @@
 """Walk for a slice of time, and hand back what was not reached.
 
-Tiny directories so share one round trip, and a deep branch does not pin one walker. The walk is
-depth first and sorted, so a task's directories are one stretch of the index, and the parent has
-only to order the stretches.
+This way many tiny directories share one message to the parent, and a deep branch does not stay
+with one walker. The walk is depth first and sorted, so a task's directories are contiguous in the
+index, and the parent only has to put the tasks' results in order.
 """
 
 import logging
@@ -41,9 +41,9 @@ class WalkerConfig(NamedTuple):
     storage: Storage
     selection: Selection
     walkers: int
-    previous: Optional[Table] = None  # an earlier listing to refresh
+    previous: Optional[Table] = None  # the previous listing to refresh
     stamping: bool = False  # record what a later refresh needs
-    split_hints: Tuple[bytes, ...] = ()  # from an earlier listing that cannot be refreshed
+    split_hints: Tuple[bytes, ...] = ()  # from the previous listing if it has no stamps
 
 
 class Walker:
@@ -80,10 +80,8 @@ class Walker:
         while pending:
             entries, stamp = None, NO_STAMP
             if self._may_fast_walk and part is None:
-                pending, stuck, entries, stamp = self._fast_walk(
-                    pending, deadline - time.monotonic()
-                )
-                if not stuck:
+                pending, needs_python, entries, stamp = self._fast_walk(pending, deadline)
+                if not needs_python:
                     break
             directory, _, pending = pending.partition(b"\0")
             pending = self._walk(directory, part, entries, stamp) + pending
@@ -101,16 +99,15 @@ class Walker:
         return report
 
     def _fast_walk(
-        self, pending: bytes, seconds: float
+        self, pending: bytes, deadline: float
     ) -> Tuple[bytes, bool, Optional[Entries], Stamp]:
         """Run the C fast path. Return the directories left, whether the first needs the Python
         path, and its entries and stamp if C has read them.
         """
         walked = None
         if isinstance(self._lister, PosixLister):
-            walked = self._lister.fast_walk(
-                pending, seconds, self._request, self._refresher.sections()
-            )
+            seconds, previous = deadline - time.monotonic(), self._refresher.sections()
+            walked = self._lister.fast_walk(pending, seconds, self._request, previous)
         if walked is None:
             self._may_fast_walk = False
             return pending, True, None, NO_STAMP
@@ -130,14 +127,10 @@ class Walker:
         )
         report.left_out = report.left_out.plus(left_out)
         if walked.entries is None:
-            return walked.pending, walked.stuck, None, NO_STAMP
+            return walked.pending, walked.needs_python, None, NO_STAMP
         stamp = record_at(walked.records, read).stamp if walked.records else NO_STAMP
-        return (
-            walked.pending,
-            True,
-            Entries(walked.pending.partition(b"\0")[0], *walked.entries),
-            stamp,
-        )
+        directory = walked.pending.partition(b"\0")[0]
+        return walked.pending, True, Entries(directory, *walked.entries), stamp
 
     def _walk(self, directory: bytes, part: Any, entries: Optional[Entries], stamp: Stamp) -> bytes:
         """Add one directory, or a part of it, to the report. Return its subdirectories, packed."""
@@ -153,7 +146,7 @@ class Walker:
             scan = self._scan(directory, part, entries, unchanged)
             loops = set(filter(self._loops.is_loop, scan.linked_directories))
         except OSError as error:
-            self._fail(directory, error, spoils_directory=part is not None)
+            self._fail(directory, error, drops_directory=part is not None)
             return b""
         for path, problem, dangling in scan.errors:
             self._fail(path, problem, dangling=dangling)
@@ -197,10 +190,10 @@ class Walker:
             entries = None
 
     def _fail(
-        self, path: bytes, error: OSError, spoils_directory: bool = False, dangling: bool = False
+        self, path: bytes, error: OSError, drops_directory: bool = False, dangling: bool = False
     ) -> None:
         explain_failure(error, self._storage.path(path), at_root=not path, dangling=dangling)
         if not (self._skips_errors and path):
             raise error
-        self._report.skips.append(Skip(path, Failure(error), spoils_directory))
+        self._report.skips.append(Skip(path, Failure(error), drops_directory))
         self._refresher.note_failure(path, self._blocks)

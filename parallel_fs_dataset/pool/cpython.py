@@ -1,6 +1,6 @@
 """The Pool, and all that relies on what ``multiprocessing`` does not document.
 
-Pool is left with one job, moving tasks and results. It gets stand-ins for processes, so it never
+Pool is left with one job, moving tasks and results. It gets proxies for processes, so it never
 respawns, signals or joins one. Its queues are sockets, because ``shutdown`` wakes every thread
 blocked on a socket, whoever else holds a copy and whatever lock a dead worker took with it.
 
@@ -26,7 +26,7 @@ from typing import Any, Callable, Iterator, List, Tuple
 
 from . import large_pickle
 
-BROKEN_PLUMBING = 70  # a worker's exit code
+EXIT_BROKEN_PIPE = 70  # a worker's exit code
 
 HELPER_PIPES = {
     "forkserver": "_forkserver_alive_fd",
@@ -73,7 +73,7 @@ class _Queue:
                         rest = rest[os.write(self._writer.fileno(), rest) :]
             except BaseException:
                 # Die with the lock: whatever followed half a result would be read as its rest.
-                os._exit(BROKEN_PLUMBING)
+                os._exit(EXIT_BROKEN_PIPE)
 
     def get_result(self) -> Any:
         try:
@@ -154,10 +154,10 @@ class Pool(multiprocessing.pool.Pool):
     _terminate_pool = _do_nothing
 
     def __init__(
-        self, processes: int, initializer: Callable[..., None], initargs: Any, plumbing: PoolContext
+        self, processes: int, initializer: Callable[..., None], initargs: Any, context: PoolContext
     ) -> None:
         self._dismantling = threading.Event()
-        super().__init__(processes, initializer, initargs, context=plumbing)  # type: ignore[arg-type]
+        super().__init__(processes, initializer, initargs, context=context)  # type: ignore[arg-type]
 
     def _setup_queues(self: Any) -> None:
         super()._setup_queues()  # type: ignore[misc]
@@ -224,7 +224,7 @@ def start_helper_processes(start_method: str) -> None:
 
 
 def let_go_of_helper_processes() -> None:
-    """In a worker. They hold the parent's stdout, and end when the last pipe to them closes."""
+    """Close a worker's pipes to the helpers, which hold stdout until the last one closes."""
     for name, field in HELPER_PIPES.items():
         helper = getattr(sys.modules.get(f"multiprocessing.{name}"), f"_{name}", None)
         if getattr(helper, field, None) is not None:

@@ -30,13 +30,13 @@ def diagnose(stall: Stall, workers: List[WorkerProcess]) -> str:
         worker = (stopped or workers)[0]
     else:
         worker = workers[stall.worker]
-    thread = stall.reading.kernel_thread if stall.reading else 0
+    thread = stall.sample.kernel_thread if stall.sample else 0
     lines = [kernel_view(worker.pid, thread or worker.pid)]
     if worker.answers(_STEP_SECONDS):
         lines.append("GIL: free; the walker's other threads run")
     else:
         lines.append("GIL: stuck, or the process cannot run; the walker does not answer")
-    lines.append(_python_stack(worker, stall.reading))
+    lines.append(_python_stack(worker, stall.sample))
     return "\n".join(lines)
 
 
@@ -59,7 +59,7 @@ def kernel_view(pid: int, thread: int) -> str:
     return f"walker {pid}: state {state} ({_STATES.get(state, 'other')}), wait channel {waiting}"
 
 
-def _python_stack(worker: WorkerProcess, reading: Optional[HeartbeatSample]) -> str:
+def _python_stack(worker: WorkerProcess, sample: Optional[HeartbeatSample]) -> str:
     """Have faulthandler dump the stacks: it needs no GIL."""
     before, dump = len(worker.output()), ""
     worker.signal(DUMP_SIGNAL)
@@ -71,7 +71,5 @@ def _python_stack(worker: WorkerProcess, reading: Optional[HeartbeatSample]) -> 
             break
     if not dump:
         return "Python stack: no answer"
-    own = [
-        stack for stack in dump.split("\n\n") if reading and f"{reading.thread_ident:x} " in stack
-    ]
+    own = [stack for stack in dump.split("\n\n") if sample and f"{sample.thread_ident:x} " in stack]
     return "Python stack: " + (own[0] if own else dump).strip()

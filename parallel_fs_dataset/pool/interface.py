@@ -1,4 +1,4 @@
-"""What workers are given, and what they offer."""
+"""The job that workers are given, and the interface that their caller uses."""
 
 from typing import Any, Callable, NamedTuple, Optional
 

@@ -12,18 +12,18 @@ from typing import Any, Deque
 class Mailbox:
     def __init__(self) -> None:
         self._items: Deque[Any] = collections.deque()
-        self._bell = threading.Lock()
+        self._not_empty = threading.Lock()
 
     def put(self, item: Any) -> None:
         self._items.append(item)
         try:  # noqa: SIM105 - suppress() is slow for a path this hot
-            self._bell.release()
+            self._not_empty.release()
         except RuntimeError:
-            pass  # it was ringing already
+            pass  # it was released already
 
     def get(self, timeout: float = -1) -> Any:
         """Return the oldest item, or None after the timeout."""
         while not self._items:
-            if not self._bell.acquire(timeout=timeout):
+            if not self._not_empty.acquire(timeout=timeout):
                 return None
         return self._items.popleft()

@@ -1,11 +1,11 @@
-"""The parent's hold on one worker process. No method here waits for it without a deadline."""
+"""The parent's handle on one worker process. No method here waits for it without a deadline."""
 
-import contextlib
 import errno
 import logging
 import os
 import signal
 import time
+from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any, Callable, List, Optional
 
@@ -23,7 +23,7 @@ GUARD_HINT = text(
     option("start_method", "fork"),
 )
 
-# One worker is started at a time, so that none inherits the half-made links of another.
+# One worker is started at a time, so that none inherits the half-made channels of another.
 _starting = PerProcess[None]()
 
 
@@ -38,34 +38,28 @@ class WorkerProcess:
         self.most_threads = most_threads
         self.threads = 1
         self._start_method = context.get_start_method()
-        with contextlib.ExitStack() as links:
-            with _starting.lock, contextlib.ExitStack() as lent:
-                self._start(context, loop, links, lent)
-            self._links = links.pop_all()
+        with ExitStack() as ours, _starting.lock, ExitStack() as theirs:
+            self._start(context, loop, ours, theirs)
+            self._channels = ours.pop_all()
 
-    def _start(
-        self,
-        context: Any,
-        loop: cpython.Loop,
-        links: contextlib.ExitStack,
-        lent: contextlib.ExitStack,
-    ) -> None:
-        self._board = SharedBytes.zeros(self.most_threads * HEARTBEAT_SIZE)
-        links.callback(self._board.close)
-        self._output = links.enter_context(Connection(nameless_file()))
+    def _start(self, context: Any, loop: cpython.Loop, ours: ExitStack, theirs: ExitStack) -> None:
+        """The stacks close the parent's ends of the channels, and its copies of the worker's."""
+        self._heartbeats = SharedBytes.zeros(self.most_threads * HEARTBEAT_SIZE)
+        ours.callback(self._heartbeats.close)
+        self._output = ours.enter_context(Connection(nameless_file()))
         lifeline, self._lifeline = context.Pipe(duplex=False)
-        lent.enter_context(lifeline)
-        worker_main.lifelines.add(links.enter_context(self._lifeline))
-        links.callback(worker_main.lifelines.discard, self._lifeline)
+        theirs.enter_context(lifeline)
+        worker_main.lifelines.add(ours.enter_context(self._lifeline))
+        ours.callback(worker_main.lifelines.discard, self._lifeline)
         control, self._control = context.Pipe(duplex=True)
-        lent.enter_context(control)
-        links.enter_context(self._control)
+        theirs.enter_context(control)
+        ours.enter_context(self._control)
         ignored = handled_signals()
         channels = worker_main.WorkerChannels(
             os.getpid(),
             lifeline,
             control,
-            self._board,
+            self._heartbeats,
             self._output,
             ignored,
             log_forwarding.logging_levels(),
@@ -80,21 +74,21 @@ class WorkerProcess:
             self._process.start()
         self.pid: int = self._process.pid
 
-    def readings(self) -> List[HeartbeatSample]:
-        memory = self._board.memory
+    def samples(self) -> List[HeartbeatSample]:
+        memory = self._heartbeats.memory
         return [read_heartbeat(memory, thread * HEARTBEAT_SIZE) for thread in range(self.threads)]
 
-    def _order(self, order: int) -> None:
-        with contextlib.suppress(OSError):  # a death is reported by the next check
-            self._control.send_bytes(b"%d" % order)
+    def _send(self, command: int) -> None:
+        with suppress(OSError):  # a death is reported by the next check
+            self._control.send_bytes(b"%d" % command)
 
     def widen(self) -> None:
         self.threads = self.most_threads
-        self._order(self.threads)
+        self._send(self.threads)
 
     def answers(self, timeout: float) -> bool:
         """Tell whether the worker can still run Python."""
-        self._order(worker_main.PING)
+        self._send(worker_main.PING)
         return bool(self._control.poll(timeout))
 
     def output(self) -> str:
@@ -105,7 +99,7 @@ class WorkerProcess:
 
     def signal(self, number: int) -> None:
         if not self.has_ended():
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 os.kill(self.pid, number)
 
     def has_ended(self, timeout: float = 0) -> bool:
@@ -133,8 +127,8 @@ class WorkerProcess:
 
     def death(self, describe: Callable[[bytes], str]) -> WorkerDiedError:
         """Say why the worker, which has ended, did so."""
-        code, readings = self._exit_code(0.3), self.readings()
-        labels = [reading.label for reading in readings if reading.label is not None]
+        code, samples = self._exit_code(0.3), self.samples()
+        labels = [sample.label for sample in samples if sample.label is not None]
         when = "" if labels else " between directories"
         if len(labels) > 1:
             when = f" with {len(labels) - 1} more directories open"
@@ -147,7 +141,7 @@ class WorkerProcess:
             how, advice = f"was killed by {_signal_name(-code)}", "see what sent it, or crashed"
         else:
             how, advice = f"exited with code {code}", "see what the storage's driver printed"
-        if not readings[0].beats:
+        if not samples[0].beats:
             when = " before it had started"
             if self._start_method != "fork" and (code or 0) > 0:
                 advice = GUARD_HINT
@@ -163,7 +157,7 @@ class WorkerProcess:
         self.signal(signal.SIGKILL)
 
     def reap(self, deadline: float) -> None:
-        """Wait for a killed worker, or abandon it; then close the links to it."""
+        """Wait for a killed worker, or abandon it; then close the channels to it."""
         ended = self.has_ended(max(0, deadline - time.monotonic()))
         if ended:
             self._exit_code(max(0.1, deadline - time.monotonic()))
@@ -175,7 +169,7 @@ class WorkerProcess:
             )
         cpython.disown(self._process)
         del self._process  # closes its sentinel
-        self._links.close()
+        self._channels.close()
 
 
 def _signal_name(number: int) -> str:

@@ -1,4 +1,4 @@
-"""What a task came to, packed so that no failure can be lost on its way to the parent.
+"""A task's result or exception, packed so that no failure can be lost on its way to the parent.
 
 Pool takes a task's StopIteration for the end of all results, loses a worker to SystemExit, and
 hangs on a result that will not unpickle. So workers never raise, and Pool carries only bytes.
@@ -13,7 +13,7 @@ from ..errors import message_of
 from . import large_pickle, log_forwarding
 
 # A pickled result or Failure, its attachments, and pickled log records and warnings.
-Outcome = Tuple[bytes, List[bytes], bytes]
+PackedResult = Tuple[bytes, List[bytes], bytes]
 
 
 class RemoteTraceback(Exception):
@@ -72,14 +72,14 @@ def unwrap(result: Any) -> Any:
     return result
 
 
-def seal(result: Any) -> Outcome:
+def pack_result(result: Any) -> PackedResult:
     dumped = attempt(lambda: large_pickle.dump(result))
     pickled, attached = large_pickle.dump(dumped) if isinstance(dumped, Failure) else dumped
     return pickled, attached, log_forwarding.collect()
 
 
-def unseal(outcome: Outcome) -> Any:
-    pickled, attached, notices = outcome
+def unpack_result(packed: PackedResult) -> Any:
+    pickled, attached, notices = packed
     log_forwarding.replay(notices)
     attached.reverse()
     try:

@@ -19,7 +19,7 @@ from .diagnosis import diagnose
 from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
 from .process import GUARD_HINT, WorkerProcess
-from .results import unseal
+from .results import unpack_result
 from .watchdog import START_UP_SECONDS, Watchdog
 
 _KILL_SECONDS = 2  # after which a killed worker is abandoned
@@ -36,7 +36,7 @@ class Supervisor(Workers):
         self._processes = self.threads = processes
         self._workers: List[WorkerProcess] = []
         self._tasks = Mailbox()
-        self._outcomes = Mailbox()
+        self._results = Mailbox()
         self._submitted = self._received = 0
         self._closing = False
         self._failure: Optional[BaseException] = None
@@ -65,14 +65,14 @@ class Supervisor(Workers):
         self._tasks.put(task)
 
     def next_result(self, timeout: float) -> Any:
-        outcome = self._next(timeout)
-        return None if outcome is None else unseal(outcome)
+        packed = self._next(timeout)
+        return None if packed is None else unpack_result(packed)
 
     def _next(self, timeout: float) -> Any:
-        outcome = None if self._failure else self._outcomes.get(timeout)
+        packed = None if self._failure else self._results.get(timeout)
         if self._failure:
             raise self._failure
-        return outcome
+        return packed
 
     def widen(self) -> None:
         self.threads = self._job.most_threads
@@ -95,33 +95,33 @@ class Supervisor(Workers):
                 self._supervise(teardown)
             except BaseException as error:
                 self._failure = error
-                self._outcomes.put(None)
+                self._results.put(None)
 
     def _supervise(self, teardown: contextlib.ExitStack) -> None:
         teardown.callback(cpython.before_children_are_joined(self.close))
         payload = worker_main.JobPayload(self._job.make_handler)
         teardown.callback(payload.close)
-        plumbing = cpython.PoolContext(self._context, self._launch)
-        teardown.callback(plumbing.close)
+        pool_context = cpython.PoolContext(self._context, self._launch)
+        teardown.callback(pool_context.close)
         teardown.callback(self._reap_workers)
         cpython.start_helper_processes(self._context.get_start_method())
-        pool = cpython.Pool(self._processes, worker_main.initialize, (payload,), plumbing)
+        pool = cpython.Pool(self._processes, worker_main.initialize, (payload,), pool_context)
         teardown.callback(pool.dismantle, 1)
         teardown.callback(self._tasks.put, None)
         teardown.callback(self._kill_workers)
         results = pool.imap_unordered(worker_main.do_task, self._feed())
-        self._outcomes.put(_STARTED)
+        self._results.put(_STARTED)
         watchdog = Watchdog(self._job, forked=self._context.get_start_method() == "fork")
         while not self._closing:
             with contextlib.suppress(multiprocessing.TimeoutError, StopIteration):
-                self._outcomes.put(results.next(TICK))
+                self._results.put(results.next(TICK))
                 self._received += 1
             if watchdog.is_due() and not self._closing:
                 self._check(pool, watchdog)
         raise RuntimeError("the listing was ended, because the program is exiting")
 
     def _feed(self) -> Iterator[Any]:
-        """Runs in Pool's task thread, which has ended before the links to the workers close."""
+        """Runs in Pool's task thread, which has ended before the channels to the workers close."""
         for task in iter(self._tasks.get, None):
             if task is _WIDEN:
                 for worker in self._workers:
@@ -144,8 +144,8 @@ class Supervisor(Workers):
         if not pool.is_intact():
             cause = Message("the pipe from the walkers broke", "list again")
             raise BrokenPipeError(errno.EPIPE, cause, self._job.describe(b""))
-        readings = [worker.readings() for worker in self._workers]
-        stall = watchdog.check(readings, self._submitted > self._received)
+        samples = [worker.samples() for worker in self._workers]
+        stall = watchdog.check(samples, self._submitted > self._received)
         if stall:
             raise watchdog.error(stall, diagnose(stall, self._workers))
 

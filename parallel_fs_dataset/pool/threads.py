@@ -18,7 +18,7 @@ from .interface import TICK, Job, Workers
 from .mailbox import Mailbox
 from .results import Failure, attempt, unwrap
 from .watchdog import Watchdog
-from .worker_main import signed_heartbeat
+from .worker_main import thread_heartbeat
 
 _CLOSE_SECONDS = 1
 
@@ -28,7 +28,7 @@ class Threads(Workers):
         self._job = job
         self._tasks: queue.Queue[Any] = queue.Queue()
         self._results = Mailbox()
-        self._board = bytearray(job.most_threads * HEARTBEAT_SIZE)
+        self._heartbeats = bytearray(job.most_threads * HEARTBEAT_SIZE)
         self._running: List[threading.Thread] = []
         self._watchdog = Watchdog(job)
         self._closing = False
@@ -38,13 +38,13 @@ class Threads(Workers):
         self._tasks.put(task)
         if len(self._running) < self.threads:
             start = len(self._running) * HEARTBEAT_SIZE
-            memory = memoryview(self._board)[start : start + HEARTBEAT_SIZE]
+            memory = memoryview(self._heartbeats)[start : start + HEARTBEAT_SIZE]
             thread = threading.Thread(target=self._serve, args=(memory,), daemon=True)
             thread.start()
             self._running.append(thread)
 
     def _serve(self, memory: memoryview) -> None:
-        heartbeat = signed_heartbeat(memory)
+        heartbeat = thread_heartbeat(memory)
         handler = attempt(lambda: self._job.make_handler(heartbeat))
         for task in iter(self._tasks.get, None):
             if self._closing:
@@ -56,10 +56,10 @@ class Threads(Workers):
     def next_result(self, timeout: float) -> Any:
         if self._watchdog.is_due():
             offsets = range(0, len(self._running) * HEARTBEAT_SIZE, HEARTBEAT_SIZE)
-            readings = [read_heartbeat(self._board, offset) for offset in offsets]
-            stall = self._watchdog.check([readings], awaiting_results=False)
-            if stall and stall.reading:
-                raise self._watchdog.error(stall, _diagnose(stall.reading))
+            samples = [read_heartbeat(self._heartbeats, offset) for offset in offsets]
+            stall = self._watchdog.check([samples], awaiting_results=False)
+            if stall and stall.sample:
+                raise self._watchdog.error(stall, _diagnose(stall.sample))
         return unwrap(self._results.get(min(timeout, TICK)))
 
     def widen(self) -> None:
@@ -77,7 +77,7 @@ class Threads(Workers):
             thread.join(max(0, deadline - time.monotonic()))
 
 
-def _diagnose(reading: HeartbeatSample) -> str:
-    frame = sys._current_frames().get(reading.thread_ident)
+def _diagnose(sample: HeartbeatSample) -> str:
+    frame = sys._current_frames().get(sample.thread_ident)
     stack = "".join(traceback.format_stack(frame)).rstrip() if frame else "no answer"
-    return f"{kernel_view(os.getpid(), reading.kernel_thread)}\nPython stack:\n{stack}"
+    return f"{kernel_view(os.getpid(), sample.kernel_thread)}\nPython stack:\n{stack}"

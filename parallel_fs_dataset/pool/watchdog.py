@@ -1,8 +1,8 @@
 """Find the one storage call that takes too long, while others still advance.
 
 Each thread's heartbeat is timed on its own, from the parent, so a worker that holds its GIL or is
-stopped is caught too. Time is counted in capped steps: while the whole job is suspended this
-thread does not run either, and that pause counts as one step.
+stopped is caught too. Each check adds at most a short step to the clock, so a job that was
+suspended as a whole does not look stalled when it resumes.
 """
 
 import errno
@@ -24,7 +24,7 @@ _WARN_AFTER_SECONDS = 30
 
 class Stall(NamedTuple):
     worker: Optional[int]  # None where every worker is quiet and none has a task
-    reading: Optional[HeartbeatSample]
+    sample: Optional[HeartbeatSample]
     seconds: float
 
 
@@ -51,16 +51,16 @@ class Watchdog:
         if not awaiting_results:
             self._last_activity = self._clock
         longest = Stall(None, None, 0.0)
-        for worker, readings in enumerate(workers):
-            for thread, reading in enumerate(readings):
+        for worker, samples in enumerate(workers):
+            for thread, sample in enumerate(samples):
                 beats, since = self._last_beats.get((worker, thread), (0, self._clock))
-                if reading.beats != beats:
+                if sample.beats != beats:
                     since = self._last_activity = self._clock
-                    self._last_beats[worker, thread] = (reading.beats, since)
-                if reading.label is not None and self._clock - since >= longest.seconds:
-                    longest = Stall(worker, reading, self._clock - since)
+                    self._last_beats[worker, thread] = (sample.beats, since)
+                if sample.label is not None and self._clock - since >= longest.seconds:
+                    longest = Stall(worker, sample, self._clock - since)
         limit = self._timeout
-        if longest.reading is None:
+        if longest.sample is None:
             # A worker stopped while it holds a queue's lock keeps all the others idle.
             longest = Stall(None, None, self._clock - self._last_activity)
             if not self._last_beats:
@@ -72,11 +72,11 @@ class Watchdog:
         return longest if longest.seconds >= limit else None
 
     def _path(self, stall: Stall) -> str:
-        return self._job.describe((stall.reading and stall.reading.label) or b"")
+        return self._job.describe((stall.sample and stall.sample.label) or b"")
 
     def error(self, stall: Stall, diagnosis: str) -> ListingStalledError:
         silent, step = "storage", "check the mount or server"
-        if stall.reading is None:
+        if stall.sample is None:
             silent, step = "the walkers", "see whether one has been stopped"
         advice = text("{}, or raise {}", step, option("stall_timeout"))
         message = Message(f"no answer from {silent} for {stall.seconds:.3g} s", advice)

@@ -21,11 +21,11 @@ from typing import Any, Dict, List, NamedTuple, Set, Tuple
 from ..system.heartbeat import HEARTBEAT_SIZE, Heartbeat
 from ..system.shared_memory import SharedBytes
 from . import log_forwarding
-from .cpython import BROKEN_PLUMBING, Loop, let_go_of_helper_processes
-from .results import Failure, Outcome, attempt, seal
+from .cpython import EXIT_BROKEN_PIPE, Loop, let_go_of_helper_processes
+from .results import Failure, PackedResult, attempt, pack_result
 
 DUMP_SIGNAL = signal.SIGURG  # ignored by default, and not one that schedulers send
-PING = 0  # any other order is a number of threads to run
+PING = 0  # any other command is a number of threads to run
 
 # Every lifeline's write end in this process. A forked worker must not keep one open.
 lifelines: Set[Connection] = set()
@@ -60,12 +60,12 @@ class JobPayload:
 
 
 class WorkerChannels(NamedTuple):
-    """A worker's links to its parent."""
+    """A worker's channels to its parent."""
 
     parent: int
     lifeline: Connection  # never written to: it ends when the parent does
     control: Connection
-    board: SharedBytes  # a heartbeat for each thread
+    heartbeats: SharedBytes  # a heartbeat for each thread
     output: Connection  # stands in for stderr
     ignored_signals: List[int]
     logging_levels: Dict[str, int]
@@ -79,13 +79,13 @@ def main(channels: WorkerChannels, loop: Loop) -> None:
     log_forwarding.install(channels.logging_levels)
     if hasattr(gc, "freeze"):
         gc.freeze()  # a collection would copy the parent's heap, and run its finalizers
-    board = memoryview(channels.board.memory)
-    running, order = 0, 1
+    heartbeats = memoryview(channels.heartbeats.memory)
+    running, command = 0, 1
     while True:
-        if order == PING:
+        if command == PING:
             channels.control.send_bytes(b"")
-        for number in range(running, order):
-            memory = board[number * HEARTBEAT_SIZE : (number + 1) * HEARTBEAT_SIZE]
+        for number in range(running, command):
+            memory = heartbeats[number * HEARTBEAT_SIZE : (number + 1) * HEARTBEAT_SIZE]
             try:
                 threading.Thread(target=_serve, args=(loop, memory), daemon=True).start()
             except RuntimeError:
@@ -93,17 +93,17 @@ def main(channels: WorkerChannels, loop: Loop) -> None:
                     raise
                 break  # at the limit on threads: those running do the work
             running += 1
-        order = _await_order(channels)
+        command = _await_command(channels)
 
 
-def _await_order(channels: WorkerChannels) -> int:
+def _await_command(channels: WorkerChannels) -> int:
     try:
         while not channels.control.poll(0.5):
             # For where the lifeline cannot kill, or some other fork of the parent holds it.
             os.kill(channels.parent, 0)
         return int(channels.control.recv_bytes())
     except (EOFError, OSError):
-        os._exit(BROKEN_PLUMBING)
+        os._exit(EXIT_BROKEN_PIPE)
 
 
 def _leave_signals_to_parent(ignored: List[int]) -> None:
@@ -122,14 +122,14 @@ def _die_with_parent(lifeline: Connection) -> None:
         fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     if lifeline.poll():
-        os._exit(BROKEN_PLUMBING)
+        os._exit(EXIT_BROKEN_PIPE)
 
 
 def _let_go_of_streams(output: int) -> None:
     """A worker that cannot be killed must not keep ``pfsd list | cat`` from ending."""
     null = os.open(os.devnull, os.O_RDWR)
     for source, standard in ((null, 0), (null, 1), (output, 2)):
-        # Where the parent runs with one closed, that number may be one of this worker's links.
+        # Where the parent runs with one closed, that number may be one of this worker's channels.
         if (sys.__stdin__, sys.__stdout__, sys.__stderr__)[standard] is not None:
             os.dup2(source, standard)
     _inherited.extend([sys.stdout, sys.stderr])  # dropping them would take their locks
@@ -148,18 +148,18 @@ def _serve(loop: Loop, memory: memoryview) -> None:
         with contextlib.suppress(Exception):
             traceback.print_exc()
     # The loop ends only if its queues break. A death is noticed; a missing thread would not be.
-    os._exit(BROKEN_PLUMBING)
+    os._exit(EXIT_BROKEN_PIPE)
 
 
 def initialize(payload: JobPayload) -> None:
     """Pool's initializer, run by each thread. A failure is the result of its first task."""
     make_handler = payload.open()
-    _own.heartbeat = heartbeat = signed_heartbeat(_own.memory)
+    _own.heartbeat = heartbeat = thread_heartbeat(_own.memory)
     failed = isinstance(make_handler, Failure)
     _own.handler = make_handler if failed else attempt(lambda: make_handler(heartbeat))
 
 
-def signed_heartbeat(memory: memoryview) -> Heartbeat:
+def thread_heartbeat(memory: memoryview) -> Heartbeat:
     heartbeat = Heartbeat(memory)
     kernel_thread = 0
     with contextlib.suppress(OSError):
@@ -168,8 +168,10 @@ def signed_heartbeat(memory: memoryview) -> Heartbeat:
     return heartbeat
 
 
-def do_task(task: Any) -> Outcome:
+def do_task(task: Any) -> PackedResult:
     handler = _own.handler
-    outcome = seal(handler if isinstance(handler, Failure) else attempt(lambda: handler(task)))
+    packed = pack_result(
+        handler if isinstance(handler, Failure) else attempt(lambda: handler(task))
+    )
     _own.heartbeat.rest()
-    return outcome
+    return packed

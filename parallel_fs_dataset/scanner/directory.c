@@ -78,7 +78,7 @@ int64_t nanoseconds(struct timespec time) {
 }
 
 /* On failure, sets `error`. */
-static char inspect_one(int directory, const char *name, char kind, bool follow,
+static char stat_one(int directory, const char *name, char kind, bool follow,
                         struct stat *status, int *error) {
     bool through_link = follow && kind == KIND_LINK;
     if (fstatat(directory, name, status, through_link ? 0 : AT_SYMLINK_NOFOLLOW)) {
@@ -87,19 +87,19 @@ static char inspect_one(int directory, const char *name, char kind, bool follow,
     }
     kind = kind_of_type(IFTODT(status->st_mode));
     if (kind == KIND_LINK && follow && !through_link)
-        return inspect_one(directory, name, KIND_LINK, follow, status, error);
+        return stat_one(directory, name, KIND_LINK, follow, status, error);
     return kind == KIND_DIRECTORY && through_link ? KIND_LINKED_DIRECTORY : kind;
 }
 
 /* `out` is four buffers: kinds, sizes, mtimes and errnos. */
-int inspect_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
+int stat_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
                   struct heartbeat *heartbeat, struct buffer *out) {
     for (size_t row = 0; names.size && row < kinds.size; row++) {
         struct span name = pop_name(&names);
         struct stat status;
         int error = (int64_t)name.size < room ? 0 : ENAMETOOLONG;
         char kind = error ? KIND_FAILED
-                          : inspect_one(directory, name.data, kinds.data[row], follow, &status, &error);
+                          : stat_one(directory, name.data, kinds.data[row], follow, &status, &error);
         heartbeat->beats++;
         append_byte(&out[0], kind);
         append_number(&out[1], error ? 0 : status.st_size);

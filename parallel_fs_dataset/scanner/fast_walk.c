@@ -52,10 +52,10 @@ static int read_whole(struct walk *walk, struct span path) {
     walk->heartbeat->beats++;
     if (directory < 0) return NOT_PLAIN;
     if (walk->refresh) {
-        bool vouches = take_stamp(directory, walk->refresh, &walk->record);
+        bool trusted = take_stamp(directory, walk->refresh, &walk->record);
         walk->heartbeat->beats++;
-        if (!vouches || recall(walk->refresh, path, &walk->record))
-            return close(directory), vouches ? UNCHANGED : NOT_PLAIN;
+        if (!trusted || find_unchanged(walk->refresh, path, &walk->record))
+            return close(directory), trusted ? UNCHANGED : NOT_PLAIN;
     }
     walk->raw.size = 0;
     bool whole = !read_page(directory, &walk->raw, walk->heartbeat) && !is_huge(walk, directory);
@@ -83,8 +83,8 @@ static bool is_deepest(struct span path, long long max_depth) {
     return max_depth && depth >= max_depth;
 }
 
-/* Deal the entries into files and directories, and count the rest. False if one is neither. */
-static bool deal(struct walk *walk, struct span path) {
+/* Sort the entries into files and directories, and count the rest. False if one is neither. */
+static bool classify(struct walk *walk, struct span path) {
     struct walk_result *found = walk->found;
     long long hidden = 0, rejected = 0, pruned = 0;
     bool deepest = is_deepest(path, walk->rules->max_depth);
@@ -135,7 +135,7 @@ static int push_directories(struct walk *walk, struct span path) {
     return walk->stack.failed ? ENOMEM : 0;
 }
 
-static int visit(struct walk *walk, struct span path) {
+static int walk_directory(struct walk *walk, struct span path) {
     struct walk_result *found = walk->found;
     const struct record *record = &walk->record;
     int outcome = read_whole(walk, path);
@@ -146,7 +146,7 @@ static int visit(struct walk *walk, struct span path) {
         reuse(walk->refresh, path, &walk->directories, found);
         return push_directories(walk, path);
     }
-    bool plain = deal(walk, path);
+    bool plain = classify(walk, path);
     if (walk->refresh) append(&found->out[RECORDS], record, sizeof *record);
     if (!plain) {
         hand_over_entries(walk);
@@ -178,11 +178,11 @@ int fast_walk(const char *root, struct span pending, const struct rules *rules, 
         struct span next = walk.stack.size ? pop_path(&walk.stack) : pop_name(&pending);
         current.size = 0;
         append(&current, next.data, next.size + 1);
-        error = current.failed ? ENOMEM : visit(&walk, (struct span){current.data, next.size});
+        error = current.failed ? ENOMEM : walk_directory(&walk, (struct span){current.data, next.size});
         if (walk.stack.size > MOST_BYTES_CARRIED || now() >= deadline) break;
     }
-    found->stuck = error == NOT_PLAIN;
-    if (found->stuck) append(left, current.data, current.size);
+    found->needs_python = error == NOT_PLAIN;
+    if (found->needs_python) append(left, current.data, current.size);
     while (error <= 0 && walk.stack.size) {
         struct span path = pop_path(&walk.stack);
         append(left, path.data, path.size + 1);
@@ -191,5 +191,5 @@ int fast_walk(const char *root, struct span pending, const struct rules *rules, 
     if (walk.root >= 0) close(walk.root);
     struct buffer *owned[] = {&current, &walk.stack, &walk.raw, &walk.files, &walk.directories, &walk.scratch};
     for (size_t at = 0; at < sizeof owned / sizeof *owned; at++) free(owned[at]->data);
-    return found->stuck ? 0 : error;
+    return found->needs_python ? 0 : error;
 }

@@ -18,7 +18,7 @@ DIRECTORY = ord("d")
 LINK = ord("l")
 UNKNOWN = ord("?")  # the storage did not say
 OTHER = ord("o")  # FIFO, socket, device
-# Found by inspection:
+# Found by a stat:
 LINKED_DIRECTORY = ord("D")
 BROKEN_LINK = ord("b")
 FAILED = ord("x")

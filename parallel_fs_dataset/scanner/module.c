@@ -204,7 +204,7 @@ FUNCTION(stat_entries) {
     if (!PyArg_ParseTuple(args, "iO&O&pLO&", &directory, to_packed, &names, to_span, &kinds, &follow,
                           &room, to_heartbeat, &heartbeat))
         return NULL;
-    WITHOUT_GIL(error = inspect_names(directory, names, kinds, follow, room, heartbeat, out));
+    WITHOUT_GIL(error = stat_names(directory, names, kinds, follow, room, heartbeat, out));
     return to_tuple(out, 4, error);
 }
 
@@ -228,7 +228,7 @@ FUNCTION(fast_walk) {
     PyObject *entries = found.has_entries ? PyTuple_GetSlice(tuple, ENTRY_NAMES, ENTRY_KINDS + 1) : Py_BuildValue("");
     PyObject *result = Py_BuildValue(
         "OOOOLLLOONNOOLL", ITEM(DIRECTORIES), ITEM(COUNTS), ITEM(LENGTHS), ITEM(NAMES), found.hidden,
-        found.rejected, found.pruned, ITEM(EXAMPLE), ITEM(PENDING), PyBool_FromLong(found.stuck), entries,
+        found.rejected, found.pruned, ITEM(EXAMPLE), ITEM(PENDING), PyBool_FromLong(found.needs_python), entries,
         ITEM(RECORDS), ITEM(REUSED), found.files_reused, found.links);
     Py_DecRef(tuple);
     return result;

@@ -1,5 +1,5 @@
-/* Stamp a directory, and find it in an earlier listing. listing/refresh.py has the rules, and
- * decides every case in which this file has a doubt. */
+/* Stamp a directory, and find it in the previous listing. listing/refresh.py has the rules, and
+ * decides every case that this file cannot. */
 #include "scanner.h"
 
 #include <sys/stat.h>
@@ -57,7 +57,7 @@ static bool seek_past(struct refresh *refresh, struct span path) {
     return false;
 }
 
-bool recall(struct refresh *refresh, struct span path, struct record *record) {
+bool find_unchanged(struct refresh *refresh, struct span path, struct record *record) {
     struct record old;
     if (!seek_past(refresh, path) || refresh->next > refresh->records.size / sizeof old) return false;
     memcpy(&old, refresh->records.data + (refresh->next - 1) * sizeof old, sizeof old);

@@ -1,13 +1,6 @@
 /* The scanner's C half. portable.py documents each function, and gives identical results.
  *
- *   module.c     converts arguments and results, and releases the GIL; the rest knows no Python
- *   names.c      screens, takes, marks and joins packed names
- *   sorting.c    sorts and merges them
- *   directory.c  reads and stats one directory
- *   fast_walk.c      walks many plain directories in one call
- *   refresh.c    spares the fast walk those that an earlier listing has
- *
- * A function that returns an int returns 0 or an errno.
+ * Only module.c knows Python. A function that returns an int returns 0 or an errno.
  */
 #ifndef SCANNER_H
 #define SCANNER_H
@@ -23,14 +16,14 @@
 #include <string.h>
 #include <time.h>
 
-/* As in backends/names.py. */
+/* As in forms.py. */
 enum {
     KIND_FILE = 'f', KIND_DIRECTORY = 'd', KIND_LINK = 'l', KIND_UNKNOWN = '?', KIND_OTHER = 'o',
     KIND_LINKED_DIRECTORY = 'D', KIND_BROKEN_LINK = 'b', KIND_FAILED = 'x', KIND_GONE = 'g',
     KIND_HIDDEN = 'h', KIND_REJECTED = 'r',
 };
 
-/* As in _heartbeat.py. */
+/* As in system/heartbeat.py. */
 struct heartbeat {
     volatile int64_t beats, label_size;
     int64_t thread_ident, kernel_thread;
@@ -106,10 +99,10 @@ int64_t hashed_size(int directory, int64_t count, int64_t cookie, int64_t at_lea
 int read_entries(int directory, int64_t at_least, int64_t stop, struct heartbeat *heartbeat,
                  struct buffer *names, struct buffer *kinds, int64_t *cookie);
 int64_t nanoseconds(struct timespec time);
-int inspect_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
+int stat_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
                   struct heartbeat *heartbeat, struct buffer *out);
 
-/* As FastWalkResult in backends/base.py. */
+/* As FastWalkResult in backends/posix/lister.py. */
 enum {
     DIRECTORIES, COUNTS, LENGTHS, NAMES, EXAMPLE, PENDING, ENTRY_NAMES, ENTRY_KINDS, RECORDS, REUSED,
     RESULT_BUFFERS
@@ -117,22 +110,22 @@ enum {
 struct walk_result {
     struct buffer out[RESULT_BUFFERS];
     long long hidden, rejected, pruned, links, files_reused;
-    bool stuck, has_entries;
+    bool needs_python, has_entries;
 };
 
-/* As in index/records.py. */
+/* As in index/directory_stamps.py. */
 struct record { uint64_t identity; int64_t mtime, ctime; uint32_t hidden, rejected, pruned, links; };
 
 struct refresh {
-    unsigned long long device, salt;                 /* as Volume in backends/stamps.py */
-    long long fewest_links, horizon;                 /* only times before the horizon vouch */
-    struct span directories, marks, starts, records; /* the earlier listing's; may be empty */
+    unsigned long long device, salt;                 /* as Volume in backends/posix/stamps.py */
+    long long fewest_links, horizon;                 /* only earlier times are trusted */
+    struct span directories, marks, starts, records; /* the previous listing's; may be empty */
     struct span rest;                                /* of `directories`, after the last one sought */
     size_t next;                                     /* the number of the first in `rest` */
 };
 bool take_stamp(int directory, const struct refresh *refresh, struct record *record);
-/* If the earlier listing has this stamp for the path, fill in the rest of the record. */
-bool recall(struct refresh *refresh, struct span path, struct record *record);
+/* If the previous listing has this stamp for the path, fill in the rest of the record. */
+bool find_unchanged(struct refresh *refresh, struct span path, struct record *record);
 /* Note the directory just recalled as reused, and give its subdirectories' names, as spans. */
 void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct walk_result *found);
 

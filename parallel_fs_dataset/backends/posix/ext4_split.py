@@ -4,8 +4,8 @@ A position in a directory is a cookie. On ext4 it is a hash of the name, spread 
 bits, and entries come in cookie order. So the first page tells how large the directory is, and a
 seek lands anywhere in it. Other file systems use counters, and are never split.
 
-The ends of each range are cookies of real entries. A range that, read from its start, arrives
-exactly at its end is a stretch of the serial listing. One that does not is read again serially.
+The ends of each range are cookies of real entries. If reading a range arrives exactly at its end,
+it gave what a serial read would. If not, its entries are picked out of a serial read.
 """
 
 import os

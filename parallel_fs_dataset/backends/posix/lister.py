@@ -4,17 +4,7 @@ from __future__ import generator_stop
 
 import os
 import re
-from typing import (
-    Any,
-    Dict,
-    Hashable,
-    Iterator,
-    NamedTuple,
-    Optional,
-    Set,
-    Tuple,
-    Union,
-)
+from typing import Any, Dict, Hashable, Iterator, NamedTuple, Optional, Set, Tuple, Union
 
 from ... import scanner
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, numbers_in, unpack
@@ -22,11 +12,11 @@ from ...system.clock import now
 from ...system.shared_memory import Bytes
 from ..lister import DirectoryStatus, Entries, Lister, Part, ScanRequest
 from . import ext4_split
-from .stamps import Volume, probe_of, volume_of
+from .stamps import Volume, status_of, volume_of
 
 _PATH_MAX = 4096
 _NAME_MAX = 255
-_RUN_ENTRIES = 1 << 16
+_BATCH_ENTRIES = 1 << 16
 _FOR_READING = os.O_RDONLY | os.O_DIRECTORY
 # O_PATH asks the server nothing.
 _FOR_LOOKUPS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
@@ -53,10 +43,10 @@ class FastWalkResult(NamedTuple):
     pruned: int
     example_rejected: bytes
     pending: bytes  # directories not reached
-    stuck: bool  # the first pending directory is for the walker to do
+    needs_python: bool  # the first pending directory cannot be done in C
     entries: Optional[Tuple[bytes, bytes]]  # its names and kinds, if they have been read
     records: bytes = b""  # if stamps were taken: one for each directory, and one for ``entries``
-    reused: bytes = b""  # pairs of numbers: spans of the earlier directories that were not read
+    reused: bytes = b""  # pairs of numbers: spans of the previous directories that were not read
     files_reused: int = 0
     links: int = 0  # left out of those
 
@@ -77,23 +67,23 @@ class PosixLister(Lister):
         try:
             heartbeat.beat()
             if part is not None:
-                yield self._run(directory, *ext4_split.read_range(descriptor, part, heartbeat))
+                yield self._entries(directory, *ext4_split.read_range(descriptor, part, heartbeat))
                 return
             for page, (names, kinds, cookie) in enumerate(
-                scanner.pages(descriptor, heartbeat, _RUN_ENTRIES)
+                scanner.pages(descriptor, heartbeat, _BATCH_ENTRIES)
             ):
                 ranges = page == 0 and ext4_split.ranges(descriptor, len(kinds), cookie, request)
                 if ranges:
                     yield from map(Part, ranges)
                     return
-                yield self._run(directory, names, kinds)
+                yield self._entries(directory, names, kinds)
         finally:
             os.close(descriptor)
 
-    def _run(self, directory: bytes, names: bytes, kinds: bytes) -> Entries:
+    def _entries(self, directory: bytes, names: bytes, kinds: bytes) -> Entries:
         room = _PATH_MAX - len(self._base) - len(directory)
         if room <= _NAME_MAX:
-            # Such a file could be listed and never opened. Inspecting it reports that.
+            # Such a file could be listed and never opened. Its stat reports that.
             kinds = bytes(
                 UNKNOWN if kind == FILE and len(name) >= room else kind
                 for name, kind in zip(unpack(names), kinds)
@@ -101,15 +91,15 @@ class PosixLister(Lister):
         return Entries(directory, names, kinds)
 
     def stat_entries(
-        self, run: Entries, request: ScanRequest
+        self, entries: Entries, request: ScanRequest
     ) -> Tuple[Entries, Dict[int, OSError]]:
-        path = self._base + run.directory
+        path = self._base + entries.directory
         descriptor = os.open(path, _FOR_LOOKUPS)
         try:
             kinds, sizes, mtimes, codes = scanner.stat_entries(
                 descriptor,
-                run.names,
-                run.kinds,
+                entries.names,
+                entries.kinds,
                 request.follow_symlinks,
                 _PATH_MAX - len(path),
                 request.heartbeat.memory,
@@ -120,7 +110,7 @@ class PosixLister(Lister):
         for failure in re.finditer(b"[%c%c]" % (BROKEN_LINK, FAILED), kinds):
             code = numbers_in(codes)[failure.start()]
             errors[failure.start()] = OSError(code, os.strerror(code))
-        return Entries(run.directory, run.names, kinds, sizes, mtimes), errors
+        return Entries(entries.directory, entries.names, kinds, sizes, mtimes), errors
 
     def fast_walk(
         self,
@@ -154,7 +144,7 @@ class PosixLister(Lister):
             os.close(descriptor)
         volume = self._volumes[status.st_dev]
         self._latest_volume = volume or self._latest_volume
-        return probe_of(status, volume)
+        return status_of(status, volume)
 
     def identities_above_root(self) -> Set[Hashable]:
         identities: Set[Hashable] = set()

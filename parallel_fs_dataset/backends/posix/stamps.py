@@ -1,7 +1,7 @@
 """Which mounted file systems keep directory times that can be trusted, and from when.
 
-A change in the same clock tick as the one before leaves the times as they were. So they vouch for
-what was read only if that tick was over when the reading began: if they were older than a margin.
+A change in the same clock tick as the one before leaves the times as they were. So the times can
+be trusted only if they were older than a margin when the directory was read.
 """
 
 import os
@@ -24,7 +24,7 @@ class Volume(NamedTuple):
     device: int
     salt: int  # tells its inode numbers from another's, in the same way on every node
     margin: int  # in nanoseconds
-    fewest_links: int  # a directory with fewer is not vouched for
+    fewest_links: int  # a directory with fewer is not trusted
 
 
 def volume_of(descriptor: int, device: int) -> Optional[Volume]:
@@ -37,13 +37,13 @@ def volume_of(descriptor: int, device: int) -> Optional[Volume]:
     return Volume(device, salt, _TICKS if mount.is_local else _ANOTHER_CLOCK, fewest_links)
 
 
-def probe_of(status: os.stat_result, volume: Optional[Volume]) -> DirectoryStatus:
+def status_of(status: os.stat_result, volume: Optional[Volume]) -> DirectoryStatus:
     identity = status.st_dev, status.st_ino
     if volume is None:
         return DirectoryStatus(identity, None)
     margin = volume.margin
     if status.st_nlink < volume.fewest_links:
-        return DirectoryStatus(identity, (0, 0))  # vouches for nothing, though its neighbours may
+        return DirectoryStatus(identity, (0, 0))  # never matches, though its neighbours' may
     if status.st_ctime_ns % SECOND == 0:
         margin = max(margin, _WHOLE_SECONDS)
     stamp = status.st_mtime_ns, status.st_ctime_ns
