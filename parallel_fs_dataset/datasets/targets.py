@@ -4,7 +4,7 @@ Reading an object changes its reference count, so a forked worker would end up w
 of every page of a list.
 """
 
-import itertools
+import operator
 import pickle
 from array import array
 from typing import Any, Mapping, Sequence
@@ -38,7 +38,7 @@ def _is_sequence(value: Any) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
-    """Say whether it is small data that pickles alone. A tensor would take its whole storage."""
+    """Say whether a value is built-in data. A pickled tensor would hold its whole storage."""
     kind = type(value)
     if kind in _SCALARS or isinstance(value, np.generic):
         return True
@@ -71,8 +71,7 @@ class PackedValues(Sequence[Any]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (list, tuple, PackedValues)):
             return NotImplemented
-        pairs = itertools.zip_longest(self, other, fillvalue=object())
-        return all(ours == theirs for ours, theirs in pairs)
+        return len(self) == len(other) and all(map(operator.eq, self, other))
 
     def __repr__(self) -> str:
         return f"<{self._length:,} targets>"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, List, NamedTuple, Sequence
 import numpy as np
 
 from ..packed import prefixed, unpack
-from .find import ABSENT, distinct_rows, paths_at
+from .find import ABSENT, distinct_files
 from .view import IndexView
 
 if TYPE_CHECKING:
@@ -43,10 +43,10 @@ def align(indexes: Sequence[IndexView], missing: str) -> List[IndexView]:
     return [indexes[0].subset(kept), *partners]
 
 
-def _stem_hashes(index: IndexView, rows: "NDArray[np.int64]") -> "NDArray[np.int64]":
-    """Return two independent hashes for each row. They hold within this process only."""
-    hashes, done = np.empty((2, len(rows)), dtype=np.int64), 0
-    for chunk in paths_at(index.table, rows):
+def _stem_hashes(index: IndexView) -> "NDArray[np.int64]":
+    """Return two independent hashes for each file. They hold within this process only."""
+    hashes, done = np.empty((2, len(index)), dtype=np.int64), 0
+    for chunk in index.packed_paths():
         stems, count = _EXTENSION.sub(b"\0", chunk), chunk.count(0)
         for half, salt in zip(hashes, (b"", b"/")):
             salted = unpack(prefixed(salt, stems))
@@ -56,10 +56,10 @@ def _stem_hashes(index: IndexView, rows: "NDArray[np.int64]") -> "NDArray[np.int
 
 
 def _number_stems(indexes: Sequence[IndexView]) -> List[_Side]:
-    rows, held = zip(*map(distinct_rows, indexes))
-    numbers = _numbered(np.concatenate(list(map(_stem_hashes, indexes, rows)), axis=1))
+    files, held = zip(*map(distinct_files, indexes))
+    numbers = _numbered(np.concatenate(list(map(_stem_hashes, files)), axis=1))
     total = numbers.max(initial=-1) + 1
-    shares = np.split(numbers, np.cumsum([len(own) for own in rows[:-1]]))
+    shares = np.split(numbers, np.cumsum([len(own) for own in files[:-1]]))
     return [
         _Side(index, share[which], np.bincount(share, minlength=total))
         for index, share, which in zip(indexes, shares, held)

@@ -5,10 +5,9 @@ A column is a ``TextColumn``, or a read-only 1-D numpy array of int64, float64 o
 
 import itertools
 import operator
-from array import array
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Sequence, Union, overload
 
-from ..packed import numbers_in
+from ..packed import numbers_in, pack_numbers
 from ..system.shared_memory import Frozen, freeze, view_of
 
 if TYPE_CHECKING:
@@ -32,13 +31,9 @@ class TextColumn(Sequence[str]):
 
     @classmethod
     def of(cls, values: Iterable[str]) -> "TextColumn":
-        return cls._of_encoded([value.encode("utf-8", "surrogatepass") for value in values])
-
-    @classmethod
-    def _of_encoded(cls, values: List[bytes]) -> "TextColumn":
-        offsets = array("q", [0])
-        offsets.extend(itertools.accumulate(map(len, values)))
-        return cls(freeze(b"".join(values)), freeze(offsets.tobytes()))
+        encoded = [value.encode("utf-8", "surrogatepass") for value in values]
+        offsets = pack_numbers(itertools.accumulate([0, *map(len, encoded)]))
+        return cls(freeze(b"".join(encoded)), freeze(offsets))
 
     def __len__(self) -> int:
         return len(view_of(self.offsets)) // 8 - 1
@@ -52,21 +47,21 @@ class TextColumn(Sequence[str]):
     def __getitem__(self, key: Any) -> Union[str, "TextColumn"]:
         every = range(len(self))
         if isinstance(key, slice):
-            return self._of_encoded(list(self._encoded(every[key])))
+            return self.of(self._decoded(every[key]))
         if getattr(key, "ndim", 0) == 0 and hasattr(key, "__index__"):
             if not -len(every) <= operator.index(key) < len(every):
                 raise IndexError(f"position {key} is outside {len(every)} values")
-            return next(self._encoded([every[key]])).decode("utf-8", "surrogatepass")
+            return next(self._decoded([every[key]]))
         from .selecting import positions_for
 
-        return self._of_encoded(list(self._encoded(positions_for(key, len(every)).tolist())))
+        return self.of(self._decoded(positions_for(key, len(every)).tolist()))
 
-    def _encoded(self, positions: Iterable[int]) -> Iterator[bytes]:
+    def _decoded(self, positions: Iterable[int]) -> Iterator[str]:
         text, offsets = view_of(self.text), numbers_in(view_of(self.offsets))
-        return (text[offsets[at] : offsets[at + 1]].tobytes() for at in positions)
+        return (str(text[offsets[i] : offsets[i + 1]], "utf-8", "surrogatepass") for i in positions)
 
     def __iter__(self) -> Iterator[str]:
-        return (value.decode("utf-8", "surrogatepass") for value in self._encoded(range(len(self))))
+        return self._decoded(range(len(self)))
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (TextColumn, list, tuple)):

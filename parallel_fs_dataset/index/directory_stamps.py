@@ -12,7 +12,7 @@ from ..system.shared_memory import Bytes
 RECORD = struct.Struct("<Qqq4I")
 _MOST = (1 << 32) - 1
 
-Stamp = Tuple[int, int, int]  # identity, mtime, ctime. Only one with a ctime above 0 vouches
+Stamp = Tuple[int, int, int]  # identity, mtime, ctime; valid only if the ctime is above 0
 NO_STAMP: Stamp = (0, 0, 0)
 READ_AGAIN: Stamp = (0, 0, -1)  # overrules the stamp of any other part of the directory
 
@@ -32,7 +32,7 @@ def record_at(records: Bytes, number: int) -> Record:
 
 
 def joined(parts: Iterable[bytes]) -> bytes:
-    """Make one record of those of a directory's parts. The first part took the stamp."""
+    """Merge the records of a directory's parts, of which only the first has a stamp."""
     records = [record_at(part, 0) for part in parts if part]
     if not records:
         return b""

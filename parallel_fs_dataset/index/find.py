@@ -1,4 +1,4 @@
-"""Go from relative paths to positions, and from an index to its paths in bulk.
+"""Go from relative paths to positions.
 
 An index may show its table's rows in any order and more than once. The table is sorted and holds
 each path once, so all the work is done there, and only then carried over to positions.
@@ -7,12 +7,13 @@ each path once, so all the work is done there, and only then carried over to pos
 import bisect
 import itertools
 import os
-from typing import TYPE_CHECKING, Iterable, Iterator, List, Sequence, Tuple
+from typing import TYPE_CHECKING, Iterable, List, Sequence, Tuple
 
 import numpy as np
 
 from ..backends import Root
-from ..packed import directory_key, encode_path, pack, unpack
+from ..packed import directory_key, encode_path, unpack
+from .selecting import rows_at
 from .table import Table
 from .view import IndexView
 
@@ -20,10 +21,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 ABSENT = -1
-_CHUNK_FILES = 1 << 13
-# How many neighbouring paths can be unpacked in the time of one search, and of one lone path.
-_SEARCH_COST = 100
-_LONE_PATH_COST = 16
+_SEARCH_COST = 100  # so many paths can be scanned in the time of one binary search
 
 
 def find(index: IndexView, relpaths: Iterable[Root]) -> "NDArray[np.int64]":
@@ -94,24 +92,8 @@ def _positions(shown: Sequence[int], rows: "NDArray[np.int64]", size: int) -> "N
     return np.where(present[nearest] == rows, candidates[first[nearest]], ABSENT)
 
 
-def distinct_rows(index: IndexView) -> "Tuple[NDArray[np.int64], NDArray[np.intp]]":
-    """Return the rows that the index shows, ascending, and which of them each position holds."""
-    shown = index.rows
-    if isinstance(shown, range):
-        rows, direction = np.arange(shown.start, shown.stop, shown.step), np.sign(shown.step)
-        return rows[::direction], np.arange(len(rows))[::direction]
-    return np.unique(np.asarray(shown), return_inverse=True)
-
-
-def paths_at(table: Table, rows: "NDArray[np.int64]", prefix: bytes = b"") -> Iterator[bytes]:
-    """Yield the paths of ascending, distinct rows, packed, in chunks of bounded size."""
-    for at in range(0, len(rows), _CHUNK_FILES):
-        chunk = rows[at : at + _CHUNK_FILES]
-        start, stop = int(chunk[0]), int(chunk[-1]) + 1
-        if stop - start == len(chunk):
-            yield from table.packed_paths(start, stop, prefix)
-        elif stop - start < _LONE_PATH_COST * len(chunk):
-            span = unpack(b"".join(table.packed_paths(start, stop, prefix)))
-            yield pack(map(span.__getitem__, (chunk - start).tolist()))
-        else:
-            yield pack(prefix + table.path(row) for row in chunk.tolist())
+def distinct_files(index: IndexView) -> "Tuple[IndexView, NDArray[np.intp]]":
+    """Return each file once, in the table's order, and which of them each position holds."""
+    rows, held = np.unique(rows_at(index.rows, np.arange(len(index))), return_inverse=True)
+    whole = IndexView(index.storage, index.table)
+    return whole if len(rows) == len(whole) else whole.subset(rows), held

@@ -70,7 +70,7 @@ def relative_to(storage: Storage, paths: List[bytes], place: Place) -> List[byte
         raise ValueError(f"{place(position)}: {shown(paths[position])} holds a NUL; no path does")
     prefix, suffix = encode_path(storage.prefix), encode_path(storage.suffix)
     if not suffix:
-        # Nearly every list is tidy but for one lead on all its paths. That needs no loop.
+        # Nearly every list is tidy once a prefix that all its paths share is cut off.
         for lead in (b"\0" + prefix, b"\0./"):
             if packed.count(lead) == len(paths):
                 packed = packed.replace(lead, b"\0")
@@ -99,13 +99,13 @@ def is_full(path: bytes) -> bool:
 
 
 def cut_chain(url: bytes) -> Tuple[bytes, bytes]:
-    """Part a chained URL after its first link, which holds the path. Other paths have no rest."""
+    """Split a chained URL at its first ``::``. The part before it holds the path."""
     end = url.find(b"::", url.index(b"://")) if URL.match(url) else -1
     return (url, b"") if end < 0 else (url[:end], url[end:])
 
 
 def common_root(paths: List[bytes]) -> bytes:
-    """Return the deepest directory that holds, or is, each full path like the first."""
+    """Return the deepest common directory of the full paths on the first one's host or bucket."""
     first, suffix = cut_chain(paths[0])
     url = URL.match(first)
     # A root never spans two hosts or buckets. The folders of an archive have neither.

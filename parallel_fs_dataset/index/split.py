@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Callable, Iterable, List, Mapping, Option
 import numpy as np
 
 from ..packed import encode_path, unpack
-from .find import distinct_rows, paths_at
+from .find import distinct_files
 from .view import IndexView
 
 if TYPE_CHECKING:
@@ -39,13 +39,10 @@ def split(
         raise TypeError(f"seed must be a whole number, not {seed!r}")
     if key is not None and not callable(key):
         raise TypeError(f"key must be a function of the relative path, not {key!r}")
-    rows, held = distinct_rows(index)
-    sides, done = np.empty(len(rows), dtype=np.min_scalar_type(len(borders))), 0
-    for chunk in paths_at(index.table, rows):
-        keys = unpack(chunk) if key is None else _keys(chunk, key)
-        sides[done : done + len(keys)] = np.searchsorted(borders, split_hash(keys, seed), "right")
-        done += len(keys)
-    by_position = sides[held]
+    files, held = distinct_files(index)
+    keys = (unpack(chunk) if key is None else _keys(chunk, key) for chunk in files.packed_paths())
+    points = np.concatenate([np.empty(0), *(split_hash(chunk, seed) for chunk in keys)])
+    by_position = np.searchsorted(borders, points, "right")[held]
     return [index.subset(by_position == side) for side in range(len(borders))]
 
 

@@ -200,7 +200,7 @@ class Dataset(_Files, torch.utils.data.Dataset[Any]):
 
 
 class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
-    """The files in a DAOS container, in order. Each DataLoader worker gets one stretch of them.
+    """The files in a DAOS container, in order. Each DataLoader worker gets one slice of them.
 
     The arguments are those of ``Dataset``, and ``batch_size``: how many files to read at once.
     """
@@ -251,7 +251,7 @@ class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
 
 
 def _share(positions: range) -> range:
-    """Return this DataLoader worker's stretch."""
+    """Return this DataLoader worker's slice."""
     worker = torch.utils.data.get_worker_info()
     if worker is None:
         return positions

@@ -79,22 +79,20 @@ def make_dataset(
     tops = {folder.partition("/")[0] for folder in folders}
     listed = listings.files(_as_text(root), tops, for_walkers)
     index, counts = in_class_order(listed, list(map(encode_path, folders)), _is_bytes(root))
-    lead, suffix = lead_of(root, index.storage), index.storage.suffix
-    spellings = [
-        ClassPaths(lead + as_typed, len(folder), suffix, _is_bytes(root))
+    prefix, suffix = lead_of(root, index.storage), index.storage.suffix
+    paths = [
+        ClassPaths(prefix + as_typed, len(folder), suffix, _is_bytes(root))
         for as_typed, folder in zip(typed, folders)
     ]
     targets = [class_to_idx[name] for name in names]
     if is_valid_file is not None:
-        candidates = Pairs(index, RunLengthList(spellings, counts), RunLengthList(targets, counts))
+        candidates = Pairs(index, RunLengthList(paths, counts), RunLengthList(targets, counts))
         index, counts = _valid(candidates, counts, is_valid_file)
 
     empty = [os.fsdecode(name) for name, count in zip(names, counts) if not count]
     if empty and not allow_empty:
         raise _no_valid_file(empty, extensions)
-    return PackedList(
-        Pairs(index, RunLengthList(spellings, counts), RunLengthList(targets, counts))
-    )
+    return PackedList(Pairs(index, RunLengthList(paths, counts), RunLengthList(targets, counts)))
 
 
 def _folder_of(name: str, seen: Set[str]) -> Tuple[str, str]:

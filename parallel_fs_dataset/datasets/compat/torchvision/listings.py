@@ -1,7 +1,7 @@
 """The listings behind one constructor call: as few as the subclass's overrides allow.
 
 ``find_classes`` and ``make_dataset`` have torchvision's signatures, with no room for listing
-options, and the second is static. So the constructor leaves its survey where both can find it.
+options, and the second is static. So the constructor keeps its Listings in a thread-local variable.
 """
 
 from __future__ import generator_stop
@@ -34,7 +34,7 @@ class Listings:
 
     @staticmethod
     def current() -> "Listings":
-        """Return that of the constructor running in this thread, or one with default options."""
+        """Return the Listings of this thread's running constructor, or one with the defaults."""
         return getattr(_thread, "listings", None) or Listings({})
 
     @contextlib.contextmanager
@@ -46,7 +46,7 @@ class Listings:
             _thread.listings = before
 
     def list_ahead(self, root: str, suffixes: Suffixes) -> None:
-        """List once for both questions, knowing that every folder's files will be asked for."""
+        """Make one listing that serves both ``folders`` and ``files``."""
         self._listed_ahead[root] = list_with(root, _selecting(self.options, extensions=suffixes))
 
     def folders(self, root: str) -> Set[str]:

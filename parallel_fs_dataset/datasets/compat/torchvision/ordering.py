@@ -1,7 +1,7 @@
 """Put an index's files in torchvision's order: by class, then directory, then name.
 
-That order compares whole directory paths, and as text. The index's compares them component by
-component, and as bytes. They mostly agree, and then the result costs nothing for each file.
+torchvision compares whole directory paths as text. The index compares them component by component
+as bytes. The two orders mostly agree, and then the result is a slice, with no array of rows.
 """
 
 import bisect
@@ -27,7 +27,7 @@ def in_class_order(
     comparable: Callable[[bytes], Any] = bytes if as_bytes else os.fsdecode
     directories = unpack(table.sections["directories"])
     keys = list(map(directory_key, directories))
-    stretches: List[range] = []  # of rows, one for each directory that has files
+    row_ranges: List[range] = []  # one for each directory that has files
     counts = []
     for folder in folders:
         key = directory_key(folder)
@@ -35,16 +35,16 @@ def in_class_order(
         subtree = range(bisect.bisect_left(keys, key), end)
         ordered = sorted(subtree, key=lambda number: comparable(directories[number][:-1]))
         own = [range(table.starts[number], table.starts[number + 1]) for number in ordered]
-        stretches += filter(None, own)
+        row_ranges += filter(None, own)
         counts.append(sum(map(len, own)))
 
     names_in_order = as_bytes or _sorts_alike_as_text(table.sections["names"])
-    if names_in_order and all(a.stop == b.start for a, b in zip(stretches, stretches[1:])):
-        start = stretches[0].start if stretches else 0
+    if names_in_order and all(a.stop == b.start for a, b in zip(row_ranges, row_ranges[1:])):
+        start = row_ranges[0].start if row_ranges else 0
         return index.subset(slice(start, start + sum(counts))), counts
     rows = array("q")
-    for stretch in stretches:
-        rows.extend(stretch if names_in_order else _sorted_as_text(table, stretch))
+    for own_rows in row_ranges:
+        rows.extend(own_rows if names_in_order else _sorted_as_text(table, own_rows))
     return index.replace(selection=freeze(rows.tobytes()), known_fingerprint=None), counts
 
 

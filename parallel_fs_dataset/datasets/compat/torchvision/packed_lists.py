@@ -22,13 +22,13 @@ from ....index import IndexView
 class ClassPaths(NamedTuple):
     """How a class's paths are written: from the root and the class's name as they were typed."""
 
-    lead: str
-    replaces: int  # characters at the start of a relative path
+    prefix: str
+    folder_length: int  # the prefix replaces this many characters of a relative path
     suffix: str
     as_bytes: bool
 
     def path(self, relpath: str) -> Union[str, bytes]:
-        path = self.lead + relpath[self.replaces :] + self.suffix
+        path = self.prefix + relpath[self.folder_length :] + self.suffix
         return os.fsencode(path) if self.as_bytes else path
 
 
@@ -53,20 +53,20 @@ class RunLengthList:
 class Pairs:
     """The ``(path, target)`` of each file of an index."""
 
-    def __init__(self, index: IndexView, spellings: RunLengthList, targets: RunLengthList) -> None:
+    def __init__(self, index: IndexView, paths: RunLengthList, targets: RunLengthList) -> None:
         self.index = index
         self.targets = targets
-        self._spellings = spellings
+        self._paths = paths
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def __getitem__(self, position: int) -> Tuple[Any, Any]:
-        path = self._spellings[position].path(os.fsdecode(self.index.relative(position)))
+        path = self._paths[position].path(os.fsdecode(self.index.relative(position)))
         return path, self.targets[position]
 
     def __iter__(self) -> Iterator[Tuple[Any, Any]]:
-        return zip(map(ClassPaths.path, self._spellings, self.index.relpaths()), self.targets)
+        return zip(map(ClassPaths.path, self._paths, self.index.relpaths()), self.targets)
 
 
 class PackedList(MutableSequence[Any]):

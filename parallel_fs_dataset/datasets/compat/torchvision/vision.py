@@ -1,7 +1,7 @@
-"""What makes the drop-ins torchvision's datasets where it is installed, and stands in where not.
+"""The drop-ins' base classes: torchvision's where it is installed, and stand-ins where it is not.
 
-They inherit from its classes for ``isinstance`` alone, which its v2 wrapper and other libraries
-ask. All behaviour is this package's own, so it is the same with and without torchvision.
+The drop-ins inherit only to pass the ``isinstance`` checks of torchvision's v2 wrapper and of other
+libraries. All behaviour is this package's own, and is the same without torchvision.
 """
 
 import os
