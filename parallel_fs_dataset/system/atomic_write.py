@@ -16,7 +16,7 @@ _OWN_FILES = "/proc/self/fd"
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Yield a file that takes the place of ``path`` if the block ends well.
+    """Yield a file that takes the place of ``path`` unless the block raises.
 
     A link is followed, and permissions are kept. A device or a pipe is simply written to.
     """
@@ -32,24 +32,25 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     target = os.path.realpath(shown)
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".pfsd-{os.urandom(8).hex()}.tmp")
+    with _naming(shown):
+        unnamed = _open_unnamed(folder)
+        file = open(temporary, "xb") if unnamed is None else open(unnamed, "wb")  # noqa: SIM115
     try:
-        with _blaming(shown):
-            unnamed = _open_unnamed(folder)
-            file = open(temporary, "xb") if unnamed is None else open(unnamed, "wb")  # noqa: SIM115
-        with _closed_quietly(file):
-            if mode is not None:
-                with contextlib.suppress(OSError):  # some file systems have no permissions
-                    os.fchmod(file.fileno(), stat.S_IMODE(mode))
-            yield file
-            with _blaming(shown):
-                file.flush()
-                os.fsync(file.fileno())
-                if unnamed is not None:
-                    # The unused src_dir_fd makes Python call linkat, which can follow the link.
-                    os.link(f"{_OWN_FILES}/{unnamed}", temporary, src_dir_fd=unnamed)
-                file.close()
-                os.replace(temporary, target)
+        if mode is not None:
+            with contextlib.suppress(OSError):  # some file systems have no permissions
+                os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        yield file
+        with _naming(shown):
+            file.flush()
+            os.fsync(file.fileno())
+            if unnamed is not None:
+                # The unused src_dir_fd makes Python call linkat, which can follow the link.
+                os.link(f"{_OWN_FILES}/{unnamed}", temporary, src_dir_fd=unnamed)
+            file.close()
+            os.replace(temporary, target)
     except BaseException:
+        with contextlib.suppress(OSError):  # a full disk fails again, and would hide the cause
+            file.close()
         with contextlib.suppress(OSError):
             os.unlink(temporary)
         raise
@@ -65,7 +66,7 @@ def _open_unnamed(folder: str) -> Optional[int]:
 
 
 @contextlib.contextmanager
-def _blaming(path: str) -> Iterator[None]:
+def _naming(path: str) -> Iterator[None]:
     """Name the user's file in an error, and not the temporary one."""
     try:
         yield
@@ -73,17 +74,8 @@ def _blaming(path: str) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, path) from None
 
 
-@contextlib.contextmanager
-def _closed_quietly(file: BinaryIO) -> Iterator[None]:
-    try:
-        yield
-    finally:
-        with contextlib.suppress(OSError):  # a full disk fails again, and would hide the cause
-            file.close()
-
-
 def _sync_folder(folder: str) -> None:
-    with contextlib.suppress(OSError):  # not every file system can
+    with contextlib.suppress(OSError):  # not every file system can sync a folder
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

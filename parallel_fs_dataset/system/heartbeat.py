@@ -1,4 +1,4 @@
-"""How a working thread shows what it is at, and that it still advances.
+"""How a working thread shows which task it has, and that it is making progress.
 
 A heartbeat is plain shared memory, so it can be read from a process that is stopped, stuck or
 dead, and written from C without the GIL. ``struct heartbeat`` in scanner.h is the same layout.
@@ -28,14 +28,14 @@ class Heartbeat:
         self._numbers[_KERNEL_THREAD] = kernel_thread
 
     def start(self, label: bytes) -> None:
-        """Say what the coming calls are about."""
+        """Record the path that the next storage calls are for."""
         label = label[:_LABEL_LIMIT]
         self.memory[_HEADER.size : _HEADER.size + len(label)] = label
         self._numbers[_LABEL_SIZE] = len(label)
         self.beat()
 
     def beat(self) -> None:
-        """Say that a call has returned."""
+        """Record that a storage call has returned."""
         self._numbers[_BEATS] += 1
 
     def rest(self) -> None:

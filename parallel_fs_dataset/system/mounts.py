@@ -4,8 +4,8 @@ import contextlib
 import re
 from typing import NamedTuple
 
-# This kernel alone changes these. It sets their times from its own clock, and keeps a removed
-# file for as long as it is mapped.
+# Only this machine changes these file systems. It stamps them from its own clock, and keeps a
+# removed file for as long as it is mapped.
 _LOCAL = {b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"overlay", b"tmpfs", b"xfs", b"zfs"}
 
 

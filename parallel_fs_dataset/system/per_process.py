@@ -13,7 +13,7 @@ from typing import Any, Callable, Dict, Generic, List, Optional, Tuple, TypeVar
 
 T = TypeVar("T")
 
-inherited: List[Any] = []  # from the parent process, and so never to be collected
+inherited: List[Any] = []  # the parent process's values, which must never be collected
 
 
 class PerProcess(Generic[T]):

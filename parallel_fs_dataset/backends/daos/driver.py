@@ -1,4 +1,4 @@
-"""What a driver offers, and the errors that both give in the same words.
+"""The interface of the libdfs and pydaos drivers, and the errors that they share.
 
 A driver is one process's connection to one container, which ends after the last reference to
 it has gone. Its paths start at the container's top, without a leading slash. Its errors name no
@@ -15,11 +15,25 @@ from ...system.per_process import PerProcess
 from ..lister import DirectoryStatus, Entries, Part, ScanRequest
 from .address import Address
 
+_CHECK_THE_AGENT = (
+    "check that daos_agent runs and reaches the servers,"
+    " and that DAOS_AGENT_DRPC_DIR names the folder of its socket"
+)
+_CONNECT_ERRORS = {
+    errno.ENOENT: ("DAOS has no {}", "see `daos pool list` and `daos cont list POOL`"),
+    errno.EPERM: ("the ACL of {} refuses this user", "ask its owner for read access"),
+    errno.EINVAL: ("cannot open {} as files", "the container's type must be POSIX"),
+    errno.ETIMEDOUT: (
+        "no answer from the DAOS servers for {}",
+        "check them with `dmg system query`",
+    ),
+}
+
 _connecting: PerProcess[None] = PerProcess()
 
 
 def process_lock() -> threading.RLock:
-    """Guards connecting. A forked child has its own, whoever held the parent's."""
+    """Return the lock that guards connecting. A forked child gets a new one."""
     return _connecting.lock
 
 
@@ -95,33 +109,13 @@ def check(code: int) -> None:
 
 
 def no_agent(detail: str) -> OSError:
-    return OSError(
-        errno.ECONNREFUSED,
-        Message(
-            f"the DAOS client cannot start ({detail})",
-            "check that daos_agent runs and reaches the"
-            " servers, and that DAOS_AGENT_DRPC_DIR names the folder of its socket",
-        ),
-    )
+    cause = f"the DAOS client cannot start ({detail})"
+    return OSError(errno.ECONNREFUSED, Message(cause, _CHECK_THE_AGENT))
 
 
 def not_connected(code: int, what: str) -> OSError:
     """Explain a failure to open ``what``, such as ``"pool 'tank'"``."""
-    causes = {
-        errno.ENOENT: Message(
-            f"DAOS has no {what}", "see `daos pool list` and `daos cont list POOL`"
-        ),
-        errno.EPERM: Message(
-            f"the ACL of {what} refuses this user", "ask its owner for read access"
-        ),
-        errno.EINVAL: Message(f"cannot open {what} as files", "the container's type must be POSIX"),
-    }
-    if code in (errno.ETIMEDOUT, errno.EHOSTUNREACH):
-        cause = Message(
-            f"no answer from the DAOS servers for {what}", "check them with `dmg system query`"
-        )
-        return OSError(errno.ETIMEDOUT, cause)
-    other = Message(
-        f"cannot open {what} ({os.strerror(code)})", "set D_LOG_FILE to see DAOS's reason"
-    )
-    return OSError(code, causes.get(code, other))
+    code = errno.ETIMEDOUT if code == errno.EHOSTUNREACH else code
+    other = f"cannot open {{}} ({os.strerror(code)})", "set D_LOG_FILE to see DAOS's reason"
+    cause, advice = _CONNECT_ERRORS.get(code, other)
+    return OSError(code, Message(cause.format(what), advice))

@@ -41,16 +41,14 @@ class RawFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        file = self._file()
         with self._naming():
-            count = file.read_into(memoryview(buffer).cast("B"), self._position)
+            count = self._file().read_into(memoryview(buffer).cast("B"), self._position)
         self._position += count
         return count
 
     def readall(self) -> bytes:
-        file = self._file()
         with self._naming():
-            rest = file.read_from(self._position)
+            rest = self._file().read_from(self._position)
         self._position += len(rest)
         return rest
 

@@ -1,7 +1,7 @@
-"""Release what nothing uses any more, in the process that opened it alone.
+"""Release DAOS handles that are no longer used, only in the process that opened them.
 
 A garbage collection can run in any thread at any time, and disconnecting blocks while the servers
-are down. So a dropped connection only joins a queue, which is worked off where the caller waits
+are down. So a dropped connection is only queued, and is closed at the next call that waits
 for the servers anyway. Nothing is done at exit: the agent closes what is left.
 """
 
@@ -10,20 +10,14 @@ import contextlib
 import multiprocessing
 import os
 import weakref
-from typing import Any, Callable, Deque, NamedTuple
+from typing import Any, Callable, Deque, Tuple
 
-
-class _Connection(NamedTuple):
-    pid: int
-    disconnect: Callable[[], Any]
-    serves_children: bool
-
-
-_queue: Deque[_Connection] = collections.deque()
+# Each is a process, its function that disconnects, and whether its children use the connection.
+_queue: Deque[Tuple[int, Callable[[], Any], bool]] = collections.deque()
 
 
 def release_with(owner: object, release: Callable[..., Any], *arguments: Any) -> None:
-    """For a release that asks no server."""
+    """Release a handle when its owner is collected. The release must not contact a server."""
     weakref.finalize(owner, _if_in_process, os.getpid(), release, *arguments).atexit = False
 
 
@@ -35,17 +29,15 @@ def _if_in_process(pid: int, release: Callable[..., Any], *arguments: Any) -> No
 def disconnect_after(
     owner: object, disconnect: Callable[[], Any], serves_children: bool = False
 ) -> None:
-    """``serves_children``: forked children use it too, so it stays while there are any."""
-    release_with(owner, _queue.append, _Connection(os.getpid(), disconnect, serves_children))
+    """With ``serves_children``, the connection stays open while any forked child lives."""
+    release_with(owner, _queue.append, (os.getpid(), disconnect, serves_children))
 
 
 def disconnect_dropped() -> None:
     with contextlib.suppress(IndexError):  # another thread has emptied the queue
         for _ in range(len(_queue)):
-            connection = _queue.popleft()
-            if connection.pid != os.getpid():
-                continue
-            if connection.serves_children and multiprocessing.active_children():
+            pid, disconnect, serves_children = connection = _queue.popleft()
+            if pid == os.getpid() and serves_children and multiprocessing.active_children():
                 _queue.append(connection)
-            else:
-                connection.disconnect()
+            elif pid == os.getpid():
+                disconnect()

@@ -61,7 +61,7 @@ class Container:
         return Node(self, pointer, stat.S_IFDIR, parent)
 
 
-class Finder:
+class TypeLookup:
     """Finds the file types of a directory's entries: one request each, or two with a status."""
 
     def __init__(self, directory: "Node", status: Optional[Status]) -> None:
@@ -98,7 +98,7 @@ class Node:
         return self.container.uuid + number.raw
 
     def open(self, name: bytes) -> "Tuple[Node, bytes]":
-        """Return an entry, and what it says if it is a link to another container."""
+        """Return an entry, and its target if it is a link to another container."""
         if len(name) > _LONGEST_NAME:
             raise system_error(errno.ENAMETOOLONG)
         pointer, mode, size = c_void_p(), c_uint32(), c_uint64(_LONGEST_ATTRIBUTE)
@@ -140,9 +140,8 @@ class Node:
         return b"".join([raw[start : raw.index(0, start) + 1] for start in starts])
 
     def make_directory(self, name: bytes, object_class: int) -> None:
-        check(
-            self._calls.dfs_mkdir(self.container.pointer, self.pointer, name, 0o755, object_class)
-        )
+        dfs = self.container.pointer
+        check(self._calls.dfs_mkdir(dfs, self.pointer, name, 0o755, object_class))
 
     def write_file(self, name: bytes, data: bytes) -> None:
         dfs, file = self.container.pointer, c_void_p()

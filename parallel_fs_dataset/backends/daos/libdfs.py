@@ -1,4 +1,4 @@
-"""The default driver: names in pages, and a request for an entry only where one is needed.
+"""The default driver. It reads names in pages, and looks an entry up only where it must.
 
 DAOS gives a thousand names a request, but no types. So entries are UNKNOWN, and the walker asks
 about those that its filters leave in doubt, on as many walkers as there are. A large directory is
@@ -28,7 +28,7 @@ from ..lister import DirectoryStatus, Entries, Part, ScanRequest
 from . import library
 from .address import Address
 from .driver import Driver, OpenFile, Settings
-from .handles import File, Finder, Node
+from .handles import File, Node, TypeLookup
 from .library import ANCHOR_END, Anchor, Status, nanoseconds
 from .path_resolution import Tree, split
 
@@ -38,7 +38,7 @@ _LEADS_NOWHERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 class _Rest(NamedTuple):
-    identity: Hashable  # of the directory: an anchor means nothing in another
+    identity: Hashable  # of the directory, since an anchor is valid in no other
     shards: range
     anchor: bytes = b""  # within the first of them
 
@@ -82,7 +82,7 @@ class LibdfsDriver(Driver):
             step = -(-len(shards) // _MOST_PARTS)
             for start in range(1, len(shards), step):
                 yield Part(_Rest(identity, shards[start : start + step]))
-        # One run, so that the walker sees how much there is to ask about, and shares it out.
+        # One batch lets the walker see how many entries need a stat, and share them out.
         names = b"".join(pages)
         yield Entries(directory, names, bytes([UNKNOWN]) * names.count(0))
 
@@ -91,12 +91,12 @@ class LibdfsDriver(Driver):
     ) -> Tuple[Entries, Dict[int, OSError]]:
         directory = self._tree.directory(run.directory)
         status = Status()
-        finder = Finder(directory, status if request.stat else None)
+        lookup = TypeLookup(directory, status if request.stat else None)
         kinds, sizes, mtimes, errors = bytearray(), [], [], {}
         for at, name in enumerate(unpack(run.names)):
             found, mode = status, None
             try:
-                mode = finder.kind(name)
+                mode = lookup.kind(name)
                 if mode == stat.S_IFREG:
                     kind = FILE
                 elif mode == stat.S_IFDIR:
@@ -128,14 +128,11 @@ class LibdfsDriver(Driver):
 
     def probe(self, directory: bytes) -> DirectoryStatus:
         node = self._tree.fresh_directory(directory)
-        if node.shard_count() > 1:
-            return DirectoryStatus(
-                node.identity, None
-            )  # its times show the changes in one shard alone
+        if node.shard_count() > 1:  # Its times show the changes in only one of its shards.
+            return DirectoryStatus(node.identity, None)
         status = node.status()
-        return DirectoryStatus(
-            node.identity, (nanoseconds(status.mtime), nanoseconds(status.ctime))
-        )
+        stamp = nanoseconds(status.mtime), nanoseconds(status.ctime)
+        return DirectoryStatus(node.identity, stamp)
 
     def identities_above(self, directory: bytes) -> List[Hashable]:
         identities = []
@@ -143,7 +140,7 @@ class LibdfsDriver(Driver):
         while above is not None:
             identities.append(above.identity)
             above = above.parent
-        while directory:  # differs from those where the path passes through a link
+        while directory:  # These differ from the parents if the path passes through a link.
             directory = split(directory)[0]
             identities.append(self._tree.directory(directory).identity)
         return identities

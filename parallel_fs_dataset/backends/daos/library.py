@@ -34,7 +34,7 @@ class Anchor(ctypes.Structure):
 
 
 class Status(ctypes.Structure):
-    """``struct stat``. These fields lie alike on x86-64, arm64 and POWER."""
+    """``struct stat``. These fields have the same offsets on x86-64, arm64 and POWER."""
 
     _fields_ = (
         ("before", ctypes.c_int64 * 6),
@@ -130,13 +130,9 @@ def started() -> Any:
     with process_lock():
         starter = _start()
     if starter != os.getpid() and not hasattr(load(), "daos_reinit"):
-        raise OSError(
-            errno.ENOTSUP,
-            Message(
-                "DAOS before 2.6.4 cannot be used in a fork of a process that has used it",
-                "upgrade it, or start walkers and DataLoader workers with spawn",
-            ),
-        )
+        cause = "DAOS before 2.6.4 cannot be used in a fork of a process that has used it"
+        advice = "upgrade it, or start walkers and DataLoader workers with spawn"
+        raise OSError(errno.ENOTSUP, Message(cause, advice))
     return load()
 
 

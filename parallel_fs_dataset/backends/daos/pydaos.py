@@ -1,4 +1,4 @@
-"""The driver on pydaos's own C extension, kept clear of what crashes it or cuts data short.
+"""The driver on pydaos's own C extension. It avoids the calls that crash it or truncate data.
 
 A call lists one whole shard, with sizes, holding the GIL. A read fills a buffer and says nothing
 of a file that is longer, so each file's size is asked just before it is read.
@@ -51,8 +51,8 @@ class PydaosDriver(Driver):
         self._settings = settings
         self._calls = shim.started()
         self._tree: Optional[Tree] = None
-        # A process's first connection decides for all later ones, so a read-only one would stop
-        # a Checkpoint from saving. Walkers and DataLoader workers save none.
+        # Later connections in a process get the access of its first, so a read-only one would
+        # stop a Checkpoint from saving. Walkers and DataLoader workers save no checkpoints.
         read_only = multiprocessing.current_process().daemon and not settings.writable
         code, self._handle = self._connect(read_only)
         if code == errno.EPERM and not (read_only or settings.writable):
@@ -115,9 +115,8 @@ class PydaosDriver(Driver):
             cause = Message("holds a name that is not UTF-8, which pydaos cannot list", _USE_LIBDFS)
             raise OSError(errno.EILSEQ, cause) from None
         if code == errno.ENOENT:  # the walker tries again
-            cause = Message(
-                "pydaos cannot list while files are being deleted", text("wait, or {}", _USE_LIBDFS)
-            )
+            advice = text("wait, or {}", _USE_LIBDFS)
+            cause = Message("pydaos cannot list while files are being deleted", advice)
             raise OSError(errno.ESTALE, cause)
         check(code)
         return files, folders
@@ -143,10 +142,8 @@ class PydaosDriver(Driver):
         try:
             return int(call(MAGIC, self._handle, *arguments))
         except (BufferError, SystemError) as error:
-            cause = Message(
-                "this pydaos cannot read or write on Python 3.13 and later", _USE_LIBDFS
-            )
-            raise OSError(errno.ENOTSUP, cause) from error
+            cause = "this pydaos cannot read or write on Python 3.13 and later"
+            raise OSError(errno.ENOTSUP, Message(cause, _USE_LIBDFS)) from error
 
     def fill(self, path: str, buffer: memoryview, offset: int) -> None:
         if offset:
@@ -154,9 +151,8 @@ class PydaosDriver(Driver):
         else:  # unlike a batch, this gives the true errno
             code = self._transfer(self._calls.torch_read, path, buffer)
         if code == errno.EINVAL:
-            raise OSError(
-                code, Message("is a link or a directory, which pydaos cannot read", _USE_LIBDFS)
-            )
+            cause = "is a link or a directory, which pydaos cannot read"
+            raise OSError(code, Message(cause, _USE_LIBDFS))
         check(code)
 
     def read(self, path: bytes) -> bytes:

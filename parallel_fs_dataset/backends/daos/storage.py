@@ -36,6 +36,7 @@ from .libdfs import LibdfsDriver
 from .pydaos import PydaosDriver
 
 DRIVERS: Mapping[str, Type[Driver]] = {"libdfs": LibdfsDriver, "pydaos": PydaosDriver}
+_INSTALL = "install the daos-client package, or add its folders to LD_LIBRARY_PATH and PYTHONPATH"
 _FILE_BUFFER = 1 << 18
 
 
@@ -61,7 +62,7 @@ class DaosStorage(Storage):
         self.root = address.url(address.directory)
         self._settings = settings
         self._connection: PerProcess[Driver] = PerProcess()
-        # Where there is none, a saved index must still open: only connecting fails.
+        # A saved index must open on a machine without DAOS, so only connecting fails there.
         usable = (DRIVERS[name] for name in drivers if not DRIVERS[name].obstacle())
         self.driver_type = next(usable, None)
         self.threads_help = not (self.driver_type and self.driver_type.holds_gil)
@@ -78,14 +79,7 @@ class DaosStorage(Storage):
     def _connect(self) -> Driver:
         if self.driver_type is None:
             obstacles = ", and ".join(str(DRIVERS[name].obstacle()) for name in self.drivers)
-            raise OSError(
-                errno.ENOSYS,
-                Message(
-                    f"no DAOS client ({obstacles})",
-                    "install the daos-client package, or add its"
-                    " folders to LD_LIBRARY_PATH and PYTHONPATH",
-                ),
-            )
+            raise OSError(errno.ENOSYS, Message(f"no DAOS client ({obstacles})", _INSTALL))
         with process_lock():
             disconnect_dropped()
             return self.driver_type(self.address, self._settings)
@@ -113,7 +107,7 @@ class DaosStorage(Storage):
 
 
 class DaosLister(Lister):
-    # A process's threads share one network context, and lose more on it than they gain.
+    # A process's threads contend for one network context, so more threads are slower.
     default_threads = 1
 
     def __init__(self, storage: DaosStorage) -> None:
@@ -134,10 +128,8 @@ class DaosLister(Lister):
     ) -> Tuple[Entries, Dict[int, OSError]]:
         path = self._storage.address.directory + run.directory
         with self._storage.naming(path):
-            inspected, errors = self._storage.driver.stat_entries(
-                run._replace(directory=path), request
-            )
-        return inspected._replace(directory=run.directory), errors
+            found, errors = self._storage.driver.stat_entries(run._replace(directory=path), request)
+        return found._replace(directory=run.directory), errors
 
     def probe(self, directory: bytes) -> Optional[DirectoryStatus]:
         path = self._storage.address.directory + directory

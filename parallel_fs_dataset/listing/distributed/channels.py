@@ -1,7 +1,7 @@
-"""Messages between the hub and each other rank, sent and received without ever blocking.
+"""Messages between rank 0 and each other rank, sent and received without ever blocking.
 
-Threads do the waiting. Every link also carries a ping each second, whatever the caller is doing,
-so a rank that is only busy is never taken for one that is frozen or cut off.
+Threads do the waiting. Every connection also carries a ping each second, whatever the caller is
+doing, so a rank that is only busy is never taken for one that is frozen or cut off.
 """
 
 import contextlib
@@ -9,12 +9,12 @@ import functools
 import pickle
 import threading
 import time
-from typing import Any, Callable, List, NamedTuple, Optional, Set, Tuple
+from typing import Any, Callable, NamedTuple, Optional, Set, Tuple
 
 from ...pool.mailbox import Mailbox
 from .transports.base import Communicator
 
-HUB = 0
+COORDINATOR = 0
 FRAME_BYTES = 4 << 20
 
 _CHANNEL = 0
@@ -30,7 +30,7 @@ class PeerLost(NamedTuple):
 
 
 class Last(NamedTuple):
-    """The hub's last message. Closing a connection can drop data, so its arrival is confirmed."""
+    """Rank 0's last message. Closing a connection can drop data, so its arrival is confirmed."""
 
     content: Any
 
@@ -40,26 +40,26 @@ class Channels:
         self._communicator = communicator
         self._timeout = timeout
         self._rank = communicator.rank
-        peers = range(1, len(communicator.job_ranks)) if self._rank == HUB else [HUB]
+        peers = (
+            range(1, len(communicator.job_ranks)) if self._rank == COORDINATOR else [COORDINATOR]
+        )
         self._quiet_seconds = dict.fromkeys(peers, 0.0)
         self._open: Set[int] = set(peers)
         self._broken: Set[int] = set()
         self._inbox = Mailbox()
-        self._leaving = Mailbox()
+        self._sends = Mailbox()
         self._sending = threading.Lock()
         self._closing = threading.Event()
-        duties: List[Callable[[], None]] = [self._ping, self._see_off]
-        duties += (functools.partial(self._listen, peer) for peer in peers)
-        self._threads = [
-            threading.Thread(target=duty, name="pfsd-link", daemon=True) for duty in duties
-        ]
+        thread = functools.partial(threading.Thread, name="pfsd-channel", daemon=True)
+        self._threads = [thread(target=self._ping), thread(target=self._await_sends)]
+        self._threads += (thread(target=self._listen, args=[peer]) for peer in peers)
 
     def start(self) -> None:
         for thread in self._threads:
             thread.start()
 
     def send(self, peer: int, message: Any) -> None:
-        """A broken link is not reported here, but by ``receive``."""
+        """A broken connection is not reported here, but by ``receive``."""
         if peer == self._rank:
             self._inbox.put((peer, message))
         else:
@@ -77,7 +77,7 @@ class Channels:
 
     def close(self) -> None:
         self._closing.set()
-        self._leaving.put(None)
+        self._sends.put(None)
         self._communicator.close()
         deadline = time.monotonic() + _CLOSE_SECONDS
         for thread in self._threads:
@@ -87,13 +87,12 @@ class Channels:
     def _transmit(self, peer: int, data: bytes) -> None:
         view = memoryview(data)
         frames = [bytearray(len(data).to_bytes(_HEADER_BYTES, "little"))]
-        frames += (
-            bytearray(view[at : at + FRAME_BYTES]) for at in range(0, len(data), FRAME_BYTES)
-        )
+        for start in range(0, len(data), FRAME_BYTES):
+            frames.append(bytearray(view[start : start + FRAME_BYTES]))
         try:
             with self._sending:
                 for frame in frames:
-                    self._leaving.put(self._communicator.start_sending(peer, _CHANNEL, frame))
+                    self._sends.put(self._communicator.start_sending(peer, _CHANNEL, frame))
         except ConnectionError:
             self._broken.add(peer)
 
@@ -102,17 +101,15 @@ class Channels:
             self._open.remove(peer)
             self._inbox.put((peer, PeerLost(silent)))
 
-    # The threads.
-
-    def _see_off(self) -> None:
-        """Keep each frame alive until it has left."""
+    def _await_sends(self) -> None:
+        """Keep each frame's buffer alive until it has been sent."""
         wait: Callable[[], None]
-        for wait in iter(self._leaving.get, None):
+        for wait in iter(self._sends.get, None):
             with contextlib.suppress(ConnectionError):
                 wait()
 
     def _ping(self) -> None:
-        # Counting pings, not reading the clock, lets a whole job be suspended and go on.
+        # Time is counted in pings, so suspending and resuming a whole job causes no timeout.
         while not self._closing.wait(_PING_SECONDS):
             for peer in self._open.copy():
                 self._quiet_seconds[peer] += _PING_SECONDS
@@ -129,7 +126,7 @@ class Channels:
             message = None
             while not isinstance(message, Last):
                 message = self._next_message(peer)
-                if self._rank != HUB and isinstance(message, Last):
+                if self._rank != COORDINATOR and isinstance(message, Last):
                     self.send(peer, Last(None))
                 self._inbox.put((peer, message))
             self._open.discard(peer)

@@ -1,8 +1,8 @@
 """The ranks of one listing. Its ``with`` block ends the same way on all of them.
 
-A rank that leaves the block tells the hub how, and waits for the verdict. The hub's verdict is the
-first failure that it learns of, or success once every rank has left well. If the hub itself is
-lost, each rank sees that on its own link.
+A rank that leaves the block tells rank 0 whether it failed, and waits for the outcome. The outcome
+is the first failure that rank 0 learns of, or success once every rank has left without one. If
+rank 0 itself is lost, each rank sees that on its own connection.
 """
 
 import errno
@@ -15,7 +15,7 @@ from ...errors import ListingStalledError, Message, WorkerDiedError, explain, me
 from ...pool import Failure
 from ...pool.interface import TICK
 from ...pool.results import attempt, unwrap
-from .channels import HUB, Channels, Last, PeerLost
+from .channels import COORDINATOR, Channels, Last, PeerLost
 from .transports.base import Communicator, name_ranks
 
 _CONFIRM_SECONDS = 5
@@ -43,11 +43,11 @@ class RankFailure(NamedTuple):
         return error
 
 
-class _Vote(NamedTuple):
+class _Gathered(NamedTuple):
     value: Any
 
 
-class _Decision(NamedTuple):
+class _Broadcast(NamedTuple):
     value: Any
 
 
@@ -56,10 +56,10 @@ class _Leaving(NamedTuple):
 
 
 class _EndedError(Exception):
-    """Leaves the ``with`` block when the verdict is known."""
+    """Leaves the ``with`` block when the outcome is known."""
 
-    def __init__(self, verdict: Optional[RankFailure]) -> None:
-        self.verdict = verdict
+    def __init__(self, outcome: Optional[RankFailure]) -> None:
+        self.outcome = outcome
 
 
 class RankGroup:
@@ -67,14 +67,14 @@ class RankGroup:
         self.communicator = communicator
         self.rank = communicator.rank
         self.size = len(communicator.job_ranks)
-        self.is_hub = self.rank == HUB
+        self.is_coordinator = self.rank == COORDINATOR
         self.last_seen_at: Dict[int, bytes] = {}  # a directory for each rank, for messages
         self._storage = storage
         self._timeout = timeout
         self._channels = Channels(communicator, timeout)
-        self._votes: Dict[int, Any] = {}
-        self._left_well = 0
-        self._errands: List[threading.Thread] = []
+        self._gathered: Dict[int, Any] = {}
+        self._succeeded = 0
+        self._transfers: List[threading.Thread] = []
 
     def __enter__(self) -> "RankGroup":
         try:
@@ -85,19 +85,20 @@ class RankGroup:
         return self
 
     def __exit__(self, _kind: Any, error: Optional[BaseException], _traceback: Any) -> None:
-        interrupted = error is not None and not isinstance(error, Exception)
         try:
-            if interrupted:
+            if error is not None and not isinstance(error, Exception):
                 self._leave_at_once(error)
                 return
-            verdict = error.verdict if isinstance(error, _EndedError) else self._settle(error)
-            self._announce(verdict)
+            outcome = (
+                error.outcome if isinstance(error, _EndedError) else self._await_outcome(error)
+            )
+            self._announce(outcome)
         finally:
             self._channels.close()
-            for errand in self._errands:
-                errand.join(1)
-        if verdict:
-            failure = verdict.exception()
+            for transfer in self._transfers:
+                transfer.join(1)
+        if outcome:
+            failure = outcome.exception()
             raise failure from failure.__cause__
 
     def name(self, *ranks: int) -> str:
@@ -108,7 +109,7 @@ class RankGroup:
 
     def receive(self, timeout: float) -> Tuple[int, Any]:
         """Return a sender and its message, which may be None. Raise if any rank has failed."""
-        sender, message = self._channels.receive(timeout) or (HUB, None)
+        sender, message = self._channels.receive(timeout) or (COORDINATOR, None)
         if isinstance(message, Exception):
             raise message
         if isinstance(message, Last):
@@ -118,69 +119,69 @@ class RankGroup:
         if isinstance(message, _Leaving):
             if message.failure:
                 raise _EndedError(message.failure)
-            self._left_well += 1
-        elif isinstance(message, _Vote):
-            self._votes[sender] = message.value
+            self._succeeded += 1
+        elif isinstance(message, _Gathered):
+            self._gathered[sender] = message.value
         return sender, message
 
-    def agree(self, vote: Any, decide: Callable[[List[Any]], Any]) -> Any:
-        """Return, on every rank, what the hub makes of all their votes."""
-        self.send(HUB, _Vote(vote))
-        if not self.is_hub:
+    def all_reduce(self, value: Any, combine: Callable[[List[Any]], Any]) -> Any:
+        """Gather a value from each rank, combine them on rank 0, and broadcast the result."""
+        self.send(COORDINATOR, _Gathered(value))
+        if not self.is_coordinator:
             while True:
                 _, message = self.receive(TICK)
-                if isinstance(message, _Decision):
+                if isinstance(message, _Broadcast):
                     return message.value
-        while len(self._votes) < self.size:
+        while len(self._gathered) < self.size:
             self.receive(TICK)
-        decision = decide([self._votes.pop(rank) for rank in range(self.size)])
+        result = combine([self._gathered.pop(rank) for rank in range(self.size)])
         for rank in range(1, self.size):
-            self.send(rank, _Decision(decision))
-        return decision
+            self.send(rank, _Broadcast(result))
+        return result
 
-    def from_hub(self, value: Any) -> Any:
-        return self.agree(None, lambda _: value)
+    def broadcast(self, value: Any) -> Any:
+        return self.all_reduce(None, lambda _: value)
 
-    def run_errand(self, action: Callable[[], None]) -> None:
-        """Do something that waits on the communicator, and stop if any rank fails meanwhile."""
-        outcome: List[Any] = []
-        errand = threading.Thread(target=lambda: outcome.append(attempt(action)), daemon=True)
-        errand.start()
-        self._errands.append(errand)
-        while not outcome:
+    def run_transfer(self, action: Callable[[], None]) -> None:
+        """Run a blocking transfer in a thread, and stop waiting if any rank fails meanwhile."""
+        results: List[Any] = []
+        transfer = threading.Thread(target=lambda: results.append(attempt(action)), daemon=True)
+        transfer.start()
+        self._transfers.append(transfer)
+        while not results:
             self.receive(0.002)
         try:
-            unwrap(outcome[0])
+            unwrap(results[0])
         except ConnectionError:
-            # Most likely a rank has died, and the hub is about to say which.
+            # Most likely a rank has died, and rank 0 is about to say which.
             deadline = time.monotonic() + _CONFIRM_SECONDS
             while time.monotonic() < deadline:
                 self.receive(TICK)
             raise
 
-    def _settle(self, error: Optional[BaseException]) -> Optional[RankFailure]:
-        self.send(HUB, _Leaving(None if error is None else self._failure(self.rank, error)))
+    def _await_outcome(self, error: Optional[BaseException]) -> Optional[RankFailure]:
+        self.send(COORDINATOR, _Leaving(None if error is None else self._failure(self.rank, error)))
         try:
-            while self._left_well < self.size:  # only the hub counts: the others get its verdict
+            while self._succeeded < self.size:  # only rank 0 counts; the others are told
                 self.receive(TICK)
         except _EndedError as ended:
-            return ended.verdict
+            return ended.outcome
         return None
 
     def _leave_at_once(self, interruption: Optional[BaseException]) -> None:
         cause = Message(f"interrupted by {type(interruption).__name__}", "see that rank's log")
         error = WorkerDiedError(errno.EINTR, cause, self._storage.root)
         failure = self._failure(self.rank, error)
-        if self.is_hub:
+        if self.is_coordinator:
             self._announce(failure)
         else:
-            self.send(HUB, _Leaving(failure))
+            self.send(COORDINATOR, _Leaving(failure))
             self._channels.await_confirmations(1)
 
-    def _announce(self, verdict: Optional[RankFailure]) -> None:
-        if self.is_hub:
+    def _announce(self, outcome: Optional[RankFailure]) -> None:
+        if self.is_coordinator:
             for rank in range(1, self.size):
-                self.send(rank, Last(verdict))
+                self.send(rank, Last(outcome))
             self._channels.await_confirmations(_CONFIRM_SECONDS)
 
     def _failure(self, rank: int, error: BaseException) -> RankFailure:
@@ -189,11 +190,10 @@ class RankGroup:
     def _loss(self, rank: int, silent: bool) -> OSError:
         path = self._storage.path(self.last_seen_at.get(rank, b""))
         if silent:
-            cause = Message(
-                f"no sign of life for {self._timeout:g} s", "check its node and the network"
-            )
-            return ListingStalledError(errno.ETIMEDOUT, cause, path)
-        cause = Message(
-            "died, or lost its connection", "see its log, and whether it ran out of memory"
+            cause = f"no sign of life for {self._timeout:g} s"
+            message = Message(cause, "check its node and the network")
+            return ListingStalledError(errno.ETIMEDOUT, message, path)
+        advice = "see its log, and whether it ran out of memory"
+        return WorkerDiedError(
+            errno.ECONNRESET, Message("died, or lost its connection", advice), path
         )
-        return WorkerDiedError(errno.ECONNRESET, cause, path)

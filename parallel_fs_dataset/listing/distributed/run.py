@@ -16,11 +16,11 @@ from ..walk import config_for, index_from, with_any_cache
 from ..walker import WalkerConfig
 from ..worker_counts import walkers_and_threads
 from .rank_group import RankGroup
-from .rank_walk import Coordinator, Share
+from .rank_walk import Coordinator, RankWalk
 from .table_broadcast import copy_table
 from .transports.gloo import connect
 
-_LEAST_TIMEOUT = 5.0  # seconds: a short limit for storage calls must not hurry whole ranks
+_LEAST_TIMEOUT = 5.0  # seconds: a rank may take longer to answer than one storage call
 
 
 def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> Optional[IndexView]:
@@ -31,29 +31,29 @@ def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> O
         return None
     started = time.monotonic()
     with RankGroup(communicator, storage, timeout) as ranks:
-        if not ranks.is_hub:
+        if not ranks.is_coordinator:
             progress.silence()
-        ranks.agree(_settings(storage, options), lambda votes: _check_alike(ranks, votes))
+        ranks.all_reduce(_settings(storage, options), lambda values: _check_alike(ranks, values))
         configs: List[WalkerConfig] = []  # stays empty if the cache alone answers
 
-        def walk(earlier: Optional[IndexView]) -> Any:
-            configs.append(_config(ranks, storage, options, earlier))
-            return _walk(ranks, configs[0], options, progress, earlier)
+        def walk(previous: Optional[IndexView]) -> Any:
+            configs.append(_config(ranks, storage, options, previous))
+            return _walk(ranks, configs[0], options, progress, previous)
 
-        def call_all_to_walk(earlier: Optional[IndexView]) -> Any:
-            ranks.from_hub(True)
-            return walk(earlier)
+        def call_all_to_walk(previous: Optional[IndexView]) -> Any:
+            ranks.broadcast(True)
+            return walk(previous)
 
         index = None
-        if ranks.is_hub:
+        if ranks.is_coordinator:
             index = with_any_cache(storage, options, call_all_to_walk)
-        if not configs and ranks.from_hub(False):
+        if not configs and ranks.broadcast(False):
             walk(None)
         return _copy_index(ranks, storage, index, configs[0].previous if configs else None, started)
 
 
 def _settings(storage: Storage, options: Options) -> Dict[str, Any]:
-    """What ranks must agree on. The rest, such as ``walkers``, is each rank's own affair."""
+    """What ranks must agree on. The rest, such as ``walkers``, may differ between ranks."""
     return {
         "the version of parallel_fs_dataset": __version__,
         "root": storage.location,
@@ -75,15 +75,15 @@ def _check_alike(ranks: RankGroup, settings: List[Dict[str, Any]]) -> None:
 
 
 def _config(
-    ranks: RankGroup, storage: Storage, options: Options, earlier: Optional[IndexView]
+    ranks: RankGroup, storage: Storage, options: Options, previous: Optional[IndexView]
 ) -> WalkerConfig:
-    """Give every rank as much of the hub's earlier listing as its walkers have a use for."""
+    """Give every rank the parts of rank 0's previous listing that its walkers need."""
     walkers = max(1, walkers_and_threads(storage, options)[0]) * ranks.size
-    config = config_for(storage, options, walkers, None if earlier is None else earlier.table)
+    config = config_for(storage, options, walkers, None if previous is None else previous.table)
     if not options.cache:
         return config
-    previous = copy_table(ranks, config.previous)
-    return config._replace(previous=previous, split_hints=ranks.from_hub(config.split_hints))
+    table = copy_table(ranks, config.previous)
+    return config._replace(previous=table, split_hints=ranks.broadcast(config.split_hints))
 
 
 def _walk(
@@ -91,17 +91,17 @@ def _walk(
     config: WalkerConfig,
     options: Options,
     progress: Progress,
-    earlier: Optional[IndexView],
+    previous: Optional[IndexView],
 ) -> Optional[IndexView]:
-    """Return the index on the hub, and None elsewhere."""
+    """Return the index on rank 0, and None elsewhere."""
     with contextlib.closing(Spool()) as spool:
-        hub = Coordinator(ranks, spool.add, progress) if ranks.is_hub else None
-        Share(ranks, config, options, hub).walk()
-        if hub is None:
+        coordinator = Coordinator(ranks, spool.add, progress) if ranks.is_coordinator else None
+        RankWalk(ranks, config, options, coordinator).walk()
+        if coordinator is None:
             return None
-        hub.totals.directories_pending = 0
-        hub.totals.warn_of_loops(config.storage)
-        return index_from(spool, hub.totals, config.storage, options, earlier)
+        coordinator.totals.directories_pending = 0
+        coordinator.totals.warn_of_loops(config.storage)
+        return index_from(spool, coordinator.totals, config.storage, options, previous)
 
 
 def _copy_index(
@@ -111,19 +111,19 @@ def _copy_index(
     held: Optional[Table],
     started: float,
 ) -> IndexView:
-    """Return the hub's index, with this rank's own back end: secrets never travel.
+    """Return rank 0's index, with this rank's own back end: secrets are never sent.
 
     ``held`` is a table that all ranks have already.
     """
     table = None if index is None else index.table
-    table = held if ranks.from_hub(table is held) else copy_table(ranks, table)
+    table = held if ranks.broadcast(table is held) else copy_table(ranks, table)
     assert table is not None
     if index is not None:
         index = index.replace(stats=index.stats._replace(seconds=time.monotonic() - started))
         errors = [Failure(error) for error in index.errors]
-        ranks.from_hub((errors, index.stats, index.left_out, index.known_fingerprint))
+        ranks.broadcast((errors, index.stats, index.left_out, index.known_fingerprint))
         return index
-    errors, stats, left_out, fingerprint = ranks.from_hub(None)
+    errors, stats, left_out, fingerprint = ranks.broadcast(None)
     return IndexView(
         storage,
         table,

@@ -1,9 +1,8 @@
-"""Give every rank the hub's table, with one copy in each node's memory.
+"""Give every rank rank 0's table, with one copy in each node's memory.
 
 The first rank of each node holds the copy, in a file with no name, and its neighbours open that
 through /proc. One that cannot, say from another container, holds a copy of its own. The bytes
-pass from holder to holder in frames, all links working at once, so the time hardly grows with the
-number of nodes.
+pass from holder to holder in frames, as a pipeline, so the time hardly grows with the node count.
 """
 
 import collections
@@ -23,7 +22,7 @@ _FRAMES_IN_FLIGHT = 2
 
 
 class _Handle(NamedTuple):
-    """How another process on the node finds an open file, and knows it for the right one."""
+    """How another process on the node finds an open file, and checks that it is the right one."""
 
     path: str
     device: int
@@ -52,11 +51,11 @@ def _node() -> str:
 
 
 def copy_table(ranks: RankGroup, table: Optional[Table]) -> Optional[Table]:
-    """Return the hub's table, or None if it has none. The other ranks pass None."""
+    """Return rank 0's table, or None if it has none. The other ranks pass None."""
     size = 0 if table is None else len(view_of(table.buffer))
     if table is not None and size >= SHARE_FROM and isinstance(table.buffer, bytes):
         table = Table(SharedBytes.holding(table.buffer), table.layout)
-    size, content = ranks.from_hub(
+    size, content = ranks.broadcast(
         (size, table if table is None or size < SHARE_FROM else table.layout)
     )
     if size < SHARE_FROM:
@@ -70,19 +69,19 @@ def copy_table(ranks: RankGroup, table: Optional[Table]) -> Optional[Table]:
             descriptors.callback(os.close, descriptor)
         node = _node()
         # Reversed, so that the lowest rank of each node is the one that stays.
-        firsts: Dict[str, _Handle] = ranks.agree(
-            (node, _Handle.of(descriptor)), lambda votes: dict(reversed(votes))
+        firsts: Dict[str, _Handle] = ranks.all_reduce(
+            (node, _Handle.of(descriptor)), lambda values: dict(reversed(values))
         )
         borrowed = None if firsts[node] == _Handle.of(descriptor) else firsts[node].open()
         if borrowed is not None:
             descriptors.callback(os.close, borrowed)
-        holders: List[int] = ranks.agree(
-            borrowed is None, lambda votes: [rank for rank, holds in enumerate(votes) if holds]
+        holders: List[int] = ranks.all_reduce(
+            borrowed is None, lambda values: [rank for rank, holds in enumerate(values) if holds]
         )
         if borrowed is None and len(holders) > 1:
-            own = os.dup(descriptor)  # the errand may outlive this block
-            ranks.run_errand(lambda: _pass_along(ranks.communicator, holders, own, size))
-        ranks.from_hub(None)  # now every copy is whole
+            own = os.dup(descriptor)  # the transfer may outlive this block
+            ranks.run_transfer(lambda: _pass_along(ranks.communicator, holders, own, size))
+        ranks.broadcast(None)  # now every copy is whole
         if table is not None:
             return table
         return Table(SharedBytes(os.dup(descriptor if borrowed is None else borrowed)), content)

@@ -73,10 +73,7 @@ def from_all_ranks(value: T) -> List[T]:
 
 
 def connect(choice: Any, timeout: float, root: str) -> Optional[Communicator]:
-    """Connect the ranks of a group, or of the job if ``choice`` is True. None if there is one.
-
-    ``root`` is for messages.
-    """
+    """Connect the ranks of a group, or of the job if ``choice`` is True. None for one rank."""
     dist: Any = sys.modules.get("torch.distributed")  # no group exists without it
     if not (dist and dist.is_available() and dist.is_initialized()):
         return None
@@ -101,39 +98,31 @@ def _meet(
     dist: Any, store: Any, rank: int, job_ranks: Sequence[int], timeout: float, root: str
 ) -> Communicator:
     rendezvous = Rendezvous(store, rank, job_ranks)
-    # A frozen store blocks past every timeout of torch's, and is deaf to Ctrl-C.
-    deadline = 1.5 * timeout + _GRACE_SECONDS
+    # A frozen store blocks past every timeout of torch's, and ignores Ctrl-C.
+    limit = 1.5 * timeout + _GRACE_SECONDS
     try:
         number = call_with_deadline(
-            lambda _: rendezvous.attend(timeout, _obstacle(dist)),
-            root,
-            deadline,
-            rendezvous.abandon,
+            lambda _: rendezvous.attend(timeout, _obstacle(dist)), root, limit, rendezvous.abandon
         )
     except (IncompleteError, UnableError) as error:
         time.sleep(_STORE_LINGER_SECONDS)  # this process may hold the store, and be about to exit
         if isinstance(error, UnableError):
-            raise ConnectionError(
-                errno.ENOTCONN, Message(str(error), _NAME_AN_INTERFACE), root
-            ) from None
+            message = Message(str(error), _NAME_AN_INTERFACE)
+            raise ConnectionError(errno.ENOTCONN, message, root) from None
         raise ListingStalledError(errno.ETIMEDOUT, Message(str(error), _SAME_CALL), root) from None
     except (RuntimeError, TimeoutError) as error:
-        cause = Message(
-            "the job's store, which rank 0 or its launcher holds, is gone or silent", "see its log"
-        )
-        raise WorkerDiedError(errno.ECONNRESET, cause, root) from error
+        cause = "the job's store, which rank 0 or its launcher holds, is gone or silent"
+        raise WorkerDiedError(errno.ECONNRESET, Message(cause, "see its log"), root) from error
     own_store = dist.PrefixStore(f"{number}/gloo", store)
-    limit = datetime.timedelta(seconds=min(timeout, _NO_LIMIT.total_seconds()))
+    wait = datetime.timedelta(seconds=min(timeout, _NO_LIMIT.total_seconds()))
     try:
         gloo = call_with_deadline(
-            lambda _: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), limit), root, deadline
+            lambda _: dist.ProcessGroupGloo(own_store, rank, len(job_ranks), wait), root, limit
         )
     except (RuntimeError, TimeoutError) as error:
-        cause = Message(
-            f"rank {dist.get_rank()} cannot connect to the others",
-            f"see whether one has died, or {_NAME_AN_INTERFACE}",
-        )
-        raise ConnectionError(errno.ENOTCONN, cause, root) from error
+        cause = f"rank {dist.get_rank()} cannot connect to the others"
+        advice = f"see whether one has died, or {_NAME_AN_INTERFACE}"
+        raise ConnectionError(errno.ENOTCONN, Message(cause, advice), root) from error
     return _Gloo(gloo, rank, job_ranks)
 
 
@@ -167,7 +156,7 @@ class _Gloo(Communicator):
                 with contextlib.suppress(ConnectionError):
                     started = self._start("recv", peer, _UNUSED_CHANNEL, bytearray(1))
                     _finish(started, datetime.timedelta(milliseconds=1))
-        # Now, not in a later collection: one in a forked child would wait for gloo's threads.
+        # Drop it now: a later collection in a forked child would wait for gloo's threads.
         self._group = None
 
     def _start(self, operation: str, peer: int, channel: int, data: bytearray) -> List[Any]:

@@ -1,10 +1,9 @@
-"""Find out, through a key-value store, whether every rank has come to a listing.
+"""Find out, through a key-value store, whether every rank has joined a listing.
 
-A roll call is closed once, atomically: by rank 0 when all have answered, or by the first rank to
-give up. So all who came get the same outcome. Its number is kept in the store, not counted by each
-rank, so a rank that missed one listing is in step again for the next. torchrun keeps the store
-when it restarts a job, so answers count only if they are to a word that rank 0 has just made up.
-No call here waits for a key.
+A round is closed once, atomically: by rank 0 when all have checked in, or by the first rank to give
+up. So all who came get the same outcome. Its number is kept in the store, so a rank that missed one
+listing is in step again for the next. Rank 0 publishes a random nonce and ranks check in under it,
+so keys that torchrun kept from an earlier attempt are ignored. No call here waits for a key.
 """
 
 import itertools
@@ -14,7 +13,7 @@ from typing import Any, Sequence
 
 from .base import name_ranks
 
-_OPEN = "open"  # followed by rank 0's word, once it has come
+_OPEN = "open"  # followed by rank 0's nonce, once it has come
 _COMPLETE = "complete"
 _UNABLE = "unable: "
 _LONGEST_PAUSE = 0.2
@@ -25,7 +24,7 @@ class IncompleteError(Exception):
 
 
 class UnableError(Exception):
-    """All came, and this is what keeps one of them from going on."""
+    """All ranks joined, but one of them cannot go on. The message says why."""
 
 
 class Rendezvous:
@@ -42,7 +41,7 @@ class Rendezvous:
     def attend(self, timeout: float, obstacle: str) -> int:
         """Wait for all ranks. Return a number that they share, and no other listing has.
 
-        If any rank has an ``obstacle``, all raise it. A rank attends one roll call at a time.
+        If any rank has an ``obstacle``, all raise it. A rank attends one round at a time.
         """
         self._find_open()
         self._await_closing(timeout, obstacle)
@@ -67,7 +66,7 @@ class Rendezvous:
     def _await_closing(self, timeout: float, obstacle: str) -> None:
         fresh = f"{_OPEN} {os.urandom(8).hex()}"
         if self._rank == 0:
-            # Only where to start looking for an open one, so it may lag.
+            # This is only where the search for an open round starts, so it may lag.
             self._store.set("first", str(self._number))
             self._propose(fresh)
         answered, waited, pause = "", 0.0, 0.001
@@ -84,17 +83,13 @@ class Rendezvous:
                 me = name_ranks([self._job_ranks[self._rank]])
                 self._propose(f"{me} was interrupted before all ranks had come")
             elif waited >= timeout:
-                self._give_up(timeout)
+                absent = [name for at, name in enumerate(self._job_ranks) if not self._count(at)]
+                names = name_ranks(absent or self._job_ranks[:1])
+                self._propose(f"{names} did not join the listing in {timeout:g} s")
             else:
                 time.sleep(pause)
                 waited, pause = waited + pause, min(pause * 1.2, _LONGEST_PAUSE)
                 self._state = self._store.get(str(self._number)).decode()
-
-    def _give_up(self, timeout: float) -> None:
-        absent = [name for rank, name in enumerate(self._job_ranks) if not self._count(rank)]
-        self._propose(
-            f"{name_ranks(absent or self._job_ranks[:1])} did not join the listing in {timeout:g} s"
-        )
 
     def _first_of_outcomes(self, outcome: str) -> str:
         first: bytes = self._store.compare_set(f"{self._number}/{self._state}/outcome", "", outcome)
