@@ -113,7 +113,7 @@ def explain(error: OSError, path: Optional[str], advice: str = "") -> OSError:
     error.strerror = Message(message.cause, message.advice or advice)
     if path is not None:
         error.filename = path
-    if len(error.args) <= 2 and type(error).__module__ == "builtins":
+    if len(error.args) <= 2 and type(error).__module__ in ("builtins", __package__):
         error.args = (error.errno, error.strerror)  # so that it pickles with its filename
     return error
 
