@@ -86,6 +86,7 @@ def test_every_pages_examples_run(tmp_path):
 
 
 @pytest.mark.needs("torch", "PIL")
+@pytest.mark.once
 def test_quickstart_makes_a_folder_and_runs_an_epoch():
     done = programs.run([sys.executable, PROJECT / "examples/quickstart.py"])
 

@@ -115,6 +115,7 @@ def test_bad_destination_is_refused(root, flags, code, said):
 
 
 @pytest.mark.needs("torch")
+@pytest.mark.once
 def test_ranks_share_an_index_and_a_bench(root, file, tmp_path):
     """In one launch, since each process takes seconds to import torch."""
     source = """

@@ -84,6 +84,7 @@ def private_bytes():
         )
 
 
+@pytest.mark.once
 def test_epoch_in_a_forked_process_copies_nothing_for_each_file(kind):
     names = many_names(100_000)
     dataset = kind(pfs.FileIndex.from_paths(names, "/big"), target=names, read="path")

@@ -1,9 +1,12 @@
 import os
 
+import pytest
+
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.listing import progress, scheduler
 
 
+@pytest.mark.once
 def test_progress_keeps_moving_through_empty_directories(tmp_path, monkeypatch):
     for number in range(6000):
         os.makedirs(f"{tmp_path}/{number // 250}/{number}")

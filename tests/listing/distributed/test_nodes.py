@@ -16,6 +16,7 @@ from tests.tools.synthetic import Synthetic
 from .orders import CLASSES, Watched, large_index, once_all_news_is_in, the_one, together
 
 pytest.importorskip("torch")
+pytestmark = pytest.mark.once
 
 NODES = [f"pfsd-{os.getpid()}-{number}" for number in range(2)]
 ADDRESSES = ["192.0.2.1", "192.0.2.2"]  # reserved for documentation; no route leaves the pair
