@@ -232,6 +232,13 @@ def let_go_of_helper_processes() -> None:
             vars(helper).update({field: None, "_pid": None, "_forkserver_pid": None})
 
 
+def close_parents_queue_ends(loop: Loop) -> None:
+    """In a worker, before its threads start. Each would close these, and closing twice fails."""
+    tasks, results = loop[1][:2]
+    tasks._writer.close()
+    results._reader.close()
+
+
 def disown(process: Any) -> None:
     """Keep the interpreter from waiting at exit for a process that cannot be killed."""
     multiprocessing.process._children.discard(process)  # type: ignore[attr-defined]

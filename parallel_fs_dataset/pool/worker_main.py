@@ -21,7 +21,7 @@ from typing import Any, Dict, List, NamedTuple, Set, Tuple
 from ..system.heartbeat import HEARTBEAT_SIZE, Heartbeat
 from ..system.shared_memory import SharedBytes
 from . import log_forwarding
-from .cpython import EXIT_BROKEN_PIPE, Loop, let_go_of_helper_processes
+from .cpython import EXIT_BROKEN_PIPE, Loop, close_parents_queue_ends, let_go_of_helper_processes
 from .results import Failure, PackedResult, attempt, pack_result
 
 DUMP_SIGNAL = signal.SIGURG  # ignored by default, and not one that schedulers send
@@ -76,6 +76,7 @@ def main(channels: WorkerChannels, loop: Loop) -> None:
     _die_with_parent(channels.lifeline)
     _let_go_of_streams(channels.output.fileno())
     let_go_of_helper_processes()
+    close_parents_queue_ends(loop)
     log_forwarding.install(channels.logging_levels)
     if hasattr(gc, "freeze"):
         gc.freeze()  # a collection would copy the parent's heap, and run its finalizers

@@ -11,6 +11,7 @@ import re
 import stat
 import sys
 import threading
+from multiprocessing.connection import Connection
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.pool import cpython
@@ -114,3 +115,16 @@ def test_child_gets_the_very_memory_under_every_start_method(start_method):
     child.join()
 
     assert shared.memory[:] == b"hi"
+
+
+def test_walker_threads_never_close_a_shared_pipe(tree, monkeypatch):
+    """Two threads that closed it at once would kill their worker, or close some other file."""
+    parent, real = os.getpid(), Connection._close
+
+    def close(connection):
+        assert os.getpid() == parent or threading.current_thread() is threading.main_thread()
+        real(connection)
+
+    monkeypatch.setattr(Connection, "_close", close)
+
+    assert len(pfs.list_files(tree(["a/1", "b/1"]), walkers=1, start_method="fork")) == 2
