@@ -144,6 +144,8 @@ def test_odd_settings_of_the_program_do_no_harm(program, tree):
         count({tree(["@killed_in_result/1"])!r})
     except pfs.WorkerDiedError:
         print("died")
+    # At exit, Python 3.12's resource tracker prints a traceback if SIGCHLD is still ignored.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     """
 
     done = run(program(body, tree(["@slow/1"])))
