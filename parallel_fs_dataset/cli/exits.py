@@ -15,4 +15,4 @@ class UsageError(Exception):
 
 
 class ClosedPipeError(Exception):
-    """The output's reader has gone. No OSError, so never taken for a storage's broken pipe."""
+    """The output's reader has gone. This is not an OSError, which would look like a storage's."""

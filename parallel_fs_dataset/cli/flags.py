@@ -1,4 +1,4 @@
-"""A flag for each listing option, and the way from flags to checked options."""
+"""Define a flag for each listing option, and turn parsed flags into checked options."""
 
 import argparse
 import contextlib
@@ -27,31 +27,31 @@ def _adder(parser: argparse.ArgumentParser, title: str, without: Container[str] 
     return add
 
 
-def _giving(value: Any) -> Dict[str, Any]:
+def _const(value: Any) -> Dict[str, Any]:
     return {"action": "store_const", "const": value}
 
 
-def _each(metavar: str) -> Dict[str, Any]:
+def _many(metavar: str) -> Dict[str, Any]:
     return {"action": "append", "metavar": metavar}
 
 
 def add_selection_flags(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser, "which files")
-    add("extensions", "-e --extensions", "keep these, in any case: jpg,png", **_each("EXT"))
-    add("include", "-g --include", "keep what a gitignore-style glob matches", **_each("GLOB"))
-    add("exclude", "-E --exclude", "leave out what one matches, unwalked", **_each("GLOB"))
-    add("hidden", "-H --hidden", "also names with a leading dot, and __MACOSX", **_giving(True))
+    add("extensions", "-e --extensions", "keep these, in any case: jpg,png", **_many("EXT"))
+    add("include", "-g --include", "keep what a gitignore-style glob matches", **_many("GLOB"))
+    add("exclude", "-E --exclude", "leave out what one matches, unwalked", **_many("GLOB"))
+    add("hidden", "-H --hidden", "also names with a leading dot, and __MACOSX", **_const(True))
     add("max_depth", "-d --max-depth", "1 is the root's own files", type=count_from(1), metavar="N")
-    add("follow_symlinks", "--no-follow-symlinks", "leave links out", **_giving(False))
-    add("stat", "--stat", "record sizes and mtimes: a request for each file", **_giving(True))
-    add("stat", "--no-stat", "do not ask for them", **_giving(False))
+    add("follow_symlinks", "--no-follow-symlinks", "leave links out", **_const(False))
+    add("stat", "--stat", "record sizes and mtimes: a request for each file", **_const(True))
+    add("stat", "--no-stat", "do not ask for them", **_const(False))
     add(
         "trust_extensions",
         "--trust-extensions",
         "where the storage gives no types, take a name that matches -e for a file",
-        **_giving(True),
+        **_const(True),
     )
-    add("on_list_error", "--skip-errors", "go on past errors, and exit with 3", **_giving("skip"))
+    add("on_list_error", "--skip-errors", "go on past errors, and exit with 3", **_const("skip"))
 
 
 def add_walking_flags(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
@@ -68,12 +68,12 @@ def add_walking_flags(parser: argparse.ArgumentParser, without: Container[str] =
     add("cache", "--cache", cache, nargs="?", const=True, metavar="FILE")
     refresh = "what to read again: changed (the default), never or all"
     add("refresh", "--refresh", refresh, choices=["changed", "never", "all"], metavar="WHAT")
-    add("distributed", "--distributed", "share the work between a job's ranks", **_giving(True))
-    add("distributed", "--no-distributed", "work alone, under torchrun too", **_giving(False))
-    add("progress", "--progress", "show progress at once, in a log too", **_giving(True))
-    add("progress", "--no-progress", "never show it", **_giving(False))
+    add("distributed", "--distributed", "share the work between a job's ranks", **_const(True))
+    add("distributed", "--no-distributed", "work alone, under torchrun too", **_const(False))
+    add("progress", "--progress", "show progress at once, in a log too", **_const(True))
+    add("progress", "--no-progress", "never show it", **_const(False))
     storage = "for fsspec or DAOS: KEY=VALUE, a JSON object, or @FILE that holds one"
-    add("storage_options", "--storage-options", storage, type=_storage_options, **_each("OPTS"))
+    add("storage_options", "--storage-options", storage, type=_storage_options, **_many("OPTS"))
 
 
 def _timeout(text: str) -> Optional[float]:

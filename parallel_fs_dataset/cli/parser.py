@@ -25,8 +25,8 @@ class Parser(argparse.ArgumentParser):
         super().__init__(prog, usage, description, formatter_class=formatter)
 
     def parse_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # No abbreviations, which a new flag would break. Up to Python 3.7, allow_abbrev=False
-        # also refuses -Hd2.
+        # Refuse abbreviations, since a new flag would break them. allow_abbrev=False is not used,
+        # because up to Python 3.7 it also refuses -Hd2.
         for word in itertools.takewhile("--".__ne__, args):
             if re.match(r"--[\w-]+(=|$)", word):
                 self._require_flag(word.partition("=")[0])
@@ -38,7 +38,7 @@ class Parser(argparse.ArgumentParser):
                 self.parse_known_args(["--cache=FILE" if w == "--cache" else w for w in args])
                 self.error("--cache takes the next word for its FILE, so give the source first")
             raise
-        # A stray word may be a secret that was meant for --storage-options, so none is repeated.
+        # A stray word may be a secret that was meant for --storage-options, so it is not shown.
         for word in extra:
             if re.match("-[A-Za-z]", word):
                 self._require_flag(word[:2])

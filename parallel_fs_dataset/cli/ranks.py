@@ -14,7 +14,7 @@ class Rank(NamedTuple):
     of: int = 1
 
     def from_all(self, value: T) -> List[T]:
-        """Return each rank's value. All must call."""
+        """Return each rank's value. Every rank must call this."""
         if self.of == 1:
             return [value]
         from ..listing.distributed.transports.gloo import from_all_ranks
@@ -25,7 +25,7 @@ class Rank(NamedTuple):
         self.from_all(None)
 
     def first_does(self, action: Callable[[], None]) -> None:
-        """Have rank 0 act, and every rank raise its OSError. All must call."""
+        """Run the action on rank 0, and raise its OSError on all. Every rank must call this."""
         failure = None
         try:
             if self.number == 0:
@@ -38,7 +38,7 @@ class Rank(NamedTuple):
 
 
 def under_torchrun() -> bool:
-    # RANK and WORLD_SIZE alone may be a scheduler's, set for a job of which this is no part.
+    # A scheduler may have set RANK and WORLD_SIZE for a job that this process is not a rank of.
     return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("WORLD_SIZE", "1") != "1"
 
 

@@ -1,7 +1,7 @@
 """A SOURCE is a root or a saved index, and the filters apply to both.
 
-It is always tried as a root first. To look at it here would hang on a dead mount, where a walker
-that does so is timed out.
+It is always listed as a root first. Checking its type in this process would hang on a dead mount,
+whereas a walker is timed out.
 """
 
 import errno
@@ -19,7 +19,7 @@ from ..listing.options import Options, Selection
 from ..listing.run import list_with
 from ..packed import DIRECTORY, FILE, pack
 from ..system.user_warnings import warn
-from .output.rows import stretches
+from .output.rows import directory_runs
 
 
 def read_source(
@@ -50,12 +50,12 @@ def read_source(
 
 
 def _filtered(index: IndexView, selection: Selection) -> IndexView:
-    # Hidden names that were worth saving are worth showing.
+    # An index has hidden names only if they were asked for, so keep them.
     filters = Filters(selection._replace(hidden=True))
     if not (filters.prunes or selection.extensions):
         return index
     kept = array("q")
-    for directory, names, start in stretches(index):
+    for directory, names, start in directory_runs(index):
         if not directory or filters.judge_directory(directory) == DIRECTORY:
             kinds = filters.screen(Entries(directory, pack(names), bytes([FILE]) * len(names)))
             wanted = kinds.translate(table_for(FILE))

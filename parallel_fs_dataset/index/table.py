@@ -10,7 +10,7 @@ The buffer has these sections, at offsets that are multiples of 8. Numbers are n
     starts           the number of each directory's first file, then the number of files
     stamps           a record of fixed size for each directory, for refreshing; optional
 
-Marking every 16th name costs half a byte a file, where an offset for each would cost eight.
+A mark is the offset of a name. One for every 16th name costs half a byte per file, and not eight.
 """
 
 import bisect
@@ -26,7 +26,7 @@ Layout = Dict[str, Tuple[int, int]]  # section: offset, size
 
 
 class Strings:
-    """Packed names, by number."""
+    """Random access to packed names, by their number."""
 
     def __init__(self, packed: memoryview, marks: memoryview, count: int) -> None:
         self._packed = packed
@@ -41,7 +41,7 @@ class Strings:
         return self._group(group).split(b"\0", within + 1)[within]
 
     def between(self, start: int, stop: int) -> memoryview:
-        """Return those numbered from ``start`` up to ``stop``, packed."""
+        """Return the names numbered from ``start`` up to ``stop``, packed."""
         return self._packed[self.offset(start) : self.offset(stop)]
 
     def offset(self, number: int) -> int:
@@ -83,7 +83,7 @@ class Table:
         return bisect.bisect_right(self.starts, row) - 1
 
     def subtree_end(self, directory: bytes, inside: int) -> int:
-        """Return the number after the last directory of a subtree, given one that is in it."""
+        """Return the number just past a subtree. ``inside`` is the number of a directory in it."""
         directories, step = self.directories, 1
         while step:
             further = inside + step

@@ -11,7 +11,7 @@ from .. import exits, flags, ranks
 from ..output import messages
 from ..output.destination import standard_output
 from ..output.reports import add_json_flag, show_json
-from ..output.rows import PathAffixes, rows_of_index, stretches
+from ..output.rows import PathAffixes, directory_runs, rows_of_index
 from ..sources import read_source
 
 HELP = """\
@@ -26,7 +26,7 @@ examples:
 """
 
 _KINDS = ("added", "removed", "changed")
-_LEVELS = ("names", "size", "mtime")  # each compares what those before it do, too
+_LEVELS = ("names", "size", "mtime")  # each level includes the ones before it
 _IN_WORDS = ("names only", "names and sizes", "names, sizes and mtimes")
 
 
@@ -51,12 +51,12 @@ def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, stat=arguments.compare != "names")
     if isinstance(options.cache, str):
         raise exits.UsageError("one --cache file cannot serve two roots; give --cache no value")
-    backends = [flags.storage_from(source, options) for source in (arguments.old, arguments.new)]
+    storages = [flags.storage_from(source, options) for source in (arguments.old, arguments.new)]
     with ranks.joined(options) as rank:
-        old = read_source(backends[0], options)
-        if not _recorded(old):  # so the other side's sizes would be asked for in vain
+        old = read_source(storages[0], options)
+        if not _recorded_level(old):  # OLD has no sizes, so NEW's would not be compared
             options = options._replace(selection=options.selection._replace(stat=False))
-        new = read_source(backends[1], options)
+        new = read_source(storages[1], options)
     if rank.number:
         return exits.COMPLETE
     level = _level(old, new, arguments)
@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
     return messages.report_skips(old.errors + new.errors, arguments.verbose)
 
 
-def _recorded(index: IndexView) -> int:
+def _recorded_level(index: IndexView) -> int:
     """Return the highest level at which the index can be compared."""
     if index and index.table.column("sizes") is None:
         return 0
@@ -83,10 +83,10 @@ def _recorded(index: IndexView) -> int:
 
 def _level(old: IndexView, new: IndexView, arguments: argparse.Namespace) -> int:
     if arguments.compare is None:
-        return min(_recorded(old), _recorded(new), 2 if old.root == new.root else 1)
+        return min(_recorded_level(old), _recorded_level(new), 2 if old.root == new.root else 1)
     level = _LEVELS.index(arguments.compare)
     for index in (old, new):
-        if _recorded(index) < level:
+        if _recorded_level(index) < level:
             raise ValueError(
                 f"{index.root}: its index has no {arguments.compare}s;"
                 " build it with `pfsd index --stat`, or leave out --compare"
@@ -99,7 +99,7 @@ class _Side:
         self._index = index
         self._level = level
         self.places: Dict[bytes, List[slice]] = {}
-        for directory, names, start in stretches(index):
+        for directory, names, start in directory_runs(index):
             self.places.setdefault(directory, []).append(slice(start, start + len(names)))
         storage = index.storage
         self._skipped: Set[bytes] = set()

@@ -19,10 +19,11 @@ from ...listing.worker_counts import walkers_and_threads
 from ...pool import Job, Workers, start_workers
 from ...pool.calls import results_of
 from ...system.heartbeat import Heartbeat
-from .. import exits, flags, parser, synthetic_trees
+from .. import exits, flags, parser
 from ..output import messages
 from ..output.destination import explained
 from ..output.reports import counted, in_bytes
+from ..synthetic_trees import SHAPES, content, usual_directories
 
 HELP = """\
 Write a synthetic dataset into a folder, bucket or DAOS container that is empty
@@ -52,13 +53,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
     command.add_argument("root", metavar="ROOT", help="where to write")
     add = command.add_argument_group("what to write").add_argument
     count = parser.count_from(1)
-    add(
-        "--shape",
-        choices=list(synthetic_trees.SHAPES),
-        default="wide",
-        metavar="SHAPE",
-        help="see above",
-    )
+    add("--shape", choices=list(SHAPES), default="wide", metavar="SHAPE", help="see above")
     add("-n", "--files", type=count, default=10_000, metavar="N", help="in all (default: 10000)")
     add("--directories", type=count, metavar="N", help="that hold files (default: by the shape)")
     add("--size", type=parser.size, default=1000, help="of a file: 0, 110k, 4MiB (default: 1k)")
@@ -73,9 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not re.fullmatch(r"[A-Za-z0-9_.]{1,32}", extension):
         raise exits.UsageError(f"-e: {arguments.extension!r} is not an extension such as bin")
     if size > _LARGEST_FILE:
-        raise exits.UsageError(
-            Message("--size: a file can be 1 GiB at most", "write more files instead")
-        )
+        raise exits.UsageError("--size: a file can be 1 GiB at most; write more files instead")
     options = flags.options_from(arguments)
     storage = flags.storage_from(arguments.root, options)
     with flags.as_usage_errors():
@@ -97,23 +90,15 @@ def run(arguments: argparse.Namespace) -> int:
 def _shape(arguments: argparse.Namespace) -> List[Tuple[str, int]]:
     name, files, directories = arguments.shape, arguments.files, arguments.directories
     if name == "flat" and directories not in (None, 1):
-        raise exits.UsageError(
-            Message("--shape flat has one directory, the root", "drop --directories")
-        )
+        raise exits.UsageError("--shape flat has one directory, the root; drop --directories")
     if directories and directories > files:
-        raise exits.UsageError(
-            Message("--directories is more than --files", "raise that, or lower this")
-        )
-    return list(
-        synthetic_trees.SHAPES[name](
-            files, directories or synthetic_trees.usual_directories(name, files)
-        )
-    )
+        raise exits.UsageError("--directories is more than --files; raise that, or lower this")
+    return list(SHAPES[name](files, directories or usual_directories(name, files)))
 
 
 class _Task(NamedTuple):
     directory: str = ""
-    numbers: range = range(0)  # of the files to write; with none, the directory is to be made
+    numbers: range = range(0)  # of the files to write; if empty, make the directory
 
 
 def _write(
@@ -169,7 +154,7 @@ def _writes(shape: List[Tuple[str, int]], size: int) -> Iterator[_Task]:
 
 
 class _FileWriter:
-    """Does the tasks of one thread. Each gives the files written, and the seconds taken."""
+    """Runs the tasks of one thread. A task returns its file count and the seconds it took."""
 
     def __init__(
         self, storage: Storage, writer: Writer, extension: str, size: int, heartbeat: Heartbeat
@@ -186,7 +171,7 @@ class _FileWriter:
             self._make_directory(task.directory)
         for number in task.numbers:
             path = os.path.join(task.directory, f"{number:016d}.{self._extension}")
-            data = synthetic_trees.content(path, self._size)
+            data = content(path, self._size)
             with self._working_on(path):
                 self._writer.write(path, data)
         return len(task.numbers), time.monotonic() - started

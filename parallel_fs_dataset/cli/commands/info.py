@@ -11,7 +11,7 @@ from ..output import messages
 from ..output.destination import show
 from ..output.messages import escape_name
 from ..output.reports import add_json_flag, counted, in_bytes, show_json, table
-from ..output.rows import stretches
+from ..output.rows import directory_runs
 from ..sources import read_source
 
 HELP = """\
@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _report(index: IndexView) -> Dict[str, Any]:
     classes: Counter[bytes] = collections.Counter()
     extensions: Counter[bytes] = collections.Counter()
-    for directory, names, _ in stretches(index):
+    for directory, names, _ in directory_runs(index):
         classes[directory.partition(b"/")[0]] += len(names)
         # Where there is no dot past the first character, -1 + 1 leaves nothing.
         extensions.update([name[name.rfind(b".", 1) + 1 or len(name) :].lower() for name in names])
@@ -72,9 +72,7 @@ def _report(index: IndexView) -> Dict[str, Any]:
         "bytes": None if sizes is None else int(sizes.sum()),
         "sizes": _spread(sizes),
         "empty_files": None if empty is None else len(empty),
-        "empty_examples": []
-        if empty is None
-        else list(index.subset(empty[:_MOST_ROWS]).relpaths()),
+        "empty_examples": [] if empty is None else [*index.subset(empty[:_MOST_ROWS]).relpaths()],
         "left_out": {
             "hidden": index.stats.hidden,
             "files": left_out.files,

@@ -32,7 +32,7 @@ examples:
 """
 
 _FORMATS = ("lines", "csv", "jsonl", "parquet")
-# Names that promise what the file would not hold.
+# With these extensions, -o would write a file that is not what its name says.
 _COMPRESSED = ("gz", "bz2", "xz", "zst", "zip")
 _OTHER_FORMATS = {
     "idx": "use `pfsd index`, or add --format lines",

@@ -19,7 +19,7 @@ from ..exits import TERMINATED, ClosedPipeError
 _SET_SIZE, _GET_SIZE = 1031, 1032  # F_SETPIPE_SZ and F_GETPIPE_SZ, which fcntl has from 3.10
 _USUAL_PIPE, _WIDE_PIPE = 1 << 16, 1 << 20
 
-_NEXT_STEPS = {
+_ADVICE = {
     errno.ENOSPC: "free some space, or write elsewhere",
     errno.EDQUOT: "free some of your quota, or write elsewhere",
     errno.ENOENT: "make its folder first",
@@ -29,8 +29,8 @@ _NEXT_STEPS = {
 
 
 def explained(error: OSError, name: str) -> OSError:
-    """Give an error in writing its path and its next step."""
-    return explain(error, name, _NEXT_STEPS.get(error.errno or 0, "write elsewhere"))
+    """Give a write error its path and advice."""
+    return explain(error, name, _ADVICE.get(error.errno or 0, "write elsewhere"))
 
 
 @contextlib.contextmanager
@@ -52,9 +52,9 @@ class Output:
         self.is_terminal = os.isatty(descriptor)
 
     def _widen(self) -> None:
-        """Let a pipe's reader work on one chunk while the next is made."""
+        """Enlarge a pipe, so that its reader can work on one chunk while the next is made."""
         self._is_widened = True
-        with contextlib.suppress(OSError):  # no pipe, or over the user's limit
+        with contextlib.suppress(OSError):  # not a pipe, or the size is over the user's limit
             if sys.platform == "linux" and fcntl.fcntl(self._descriptor, _GET_SIZE) < _WIDE_PIPE:
                 fcntl.fcntl(self._descriptor, _SET_SIZE, _WIDE_PIPE)
 
@@ -71,7 +71,7 @@ class Output:
 
 
 def standard_output() -> Output:
-    # If it was closed from the start, its number may since have gone to another file.
+    # If standard output was closed at start-up, descriptor 1 may now be another file.
     return Output(-1 if sys.stdout is None else 1, "standard output")
 
 
@@ -113,5 +113,5 @@ def opened(path: Optional[str]) -> Iterator[Output]:
 
 
 def _unwind(*_: Any) -> None:
-    """So that a job that is cancelled leaves no temporary file behind."""
+    """Raise on SIGTERM, so that a cancelled job removes its temporary file."""
     raise SystemExit(TERMINATED)

@@ -74,7 +74,7 @@ def _iso_second(second: int) -> bytes:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second)).encode()
 
 
-# A formula, a number, a date, a time, a truth value or an error. Erring towards "./" is harmless.
+# What a spreadsheet takes for a formula, number, date, boolean or error. A false match is safe.
 _NOT_TEXT = rb"""(?ix)
     [-=+@'\t\r\n\ \#] | \xef\xbc[\x8b\x8d\x9d\xa0]  # these also in full width
   | (?:true|false)\s*\Z

@@ -15,13 +15,13 @@ _MOST_SKIPS_SHOWN = 20
 
 
 def escape(text: str) -> str:
-    """Spell out what a terminal would act on, hide or garble."""
+    """Escape the characters that a terminal would act on, hide or garble."""
     if text.isprintable():
         return text
-    return "".join(one if one.isprintable() else _spelt_out(one) for one in text)
+    return "".join(one if one.isprintable() else _escaped_character(one) for one in text)
 
 
-def _spelt_out(character: str) -> str:
+def _escaped_character(character: str) -> str:
     code = ord(character)
     if 0xDC80 <= code <= 0xDCFF:  # how os.fsdecode keeps a byte that is not text
         return f"\\x{code - 0xDC00:02x}"
@@ -39,7 +39,7 @@ def escape_bytes(name: bytes) -> bytes:
 
 def _write(line: str) -> None:
     if sys.stderr is not None:
-        with contextlib.suppress(OSError):  # there is nowhere left to say so
+        with contextlib.suppress(OSError):  # a failure of stderr cannot be reported
             over_the_bar = "\r\x1b[K" if sys.stderr.isatty() else ""
             data = f"{over_the_bar}{line}\n".encode(sys.stderr.encoding, "backslashreplace")
             os.write(sys.stderr.fileno(), data)

@@ -1,6 +1,6 @@
 """``--format parquet``. The path column is text, or binary if some name is not UTF-8.
 
-Only the last name settles which, so rows wait in a backlog until then.
+The type is known only after the last name, so all rows are buffered until then.
 """
 
 import io
@@ -10,7 +10,7 @@ from ...packed import unpack
 from ..exits import UsageError
 from .destination import Output
 from .formats import Format
-from .rows import Backlog, Rows
+from .rows import Rows, SpillBuffer
 
 _ROWS_A_GROUP = 1 << 17
 
@@ -27,7 +27,7 @@ class Parquet(Format):
                 "Parquet needs pyarrow; pip install 'parallel_fs_dataset[parquet]'"
             ) from error
         self._arrow: Any = pyarrow
-        self._backlog = Backlog()
+        self._buffered = SpillBuffer()
         self._is_text = True
 
     def write(self, rows: Rows) -> None:
@@ -35,18 +35,18 @@ class Parquet(Format):
             rows.paths.decode("utf-8")
         except UnicodeDecodeError:
             self._is_text = False
-        self._backlog.add(rows)
+        self._buffered.add(rows)
 
     def finish(self) -> None:
         arrow = self._arrow
         types = [arrow.string() if self._is_text else arrow.binary(), arrow.int64(), arrow.int64()]
         schema = arrow.schema(list(zip(self._columns, types)))
-        # pyarrow writes into memory, so that an error in passing it on is raised as our own.
-        sink = _Sink()
+        # pyarrow writes into memory, so that a write error comes from Output, with its advice.
+        sink = io.BytesIO()
         with arrow.parquet.ParquetWriter(sink, schema, use_dictionary=False) as writer:
             group: List[Any] = []
             waiting = 0
-            for rows in self._backlog:
+            for rows in self._buffered:
                 names = unpack(rows.paths)
                 columns = [names, *(numbers or [None] * len(names) for numbers in rows[1:])]
                 arrays = [arrow.array(values, field.type) for values, field in zip(columns, schema)]
@@ -54,27 +54,15 @@ class Parquet(Format):
                 waiting += len(names)
                 if waiting >= _ROWS_A_GROUP:
                     writer.write_table(arrow.Table.from_batches(group))
-                    self._output.write(sink.take())
+                    self._drain(sink)
                     group, waiting = [], 0
             if group:
                 writer.write_table(arrow.Table.from_batches(group))
-        self._output.write(sink.take())
+        self._drain(sink)
+
+    def _drain(self, sink: io.BytesIO) -> None:
+        self._output.write(sink.getvalue())
+        sink.truncate(sink.seek(0))
 
     def close(self) -> None:
-        self._backlog.close()
-
-
-class _Sink(io.RawIOBase):
-    def __init__(self) -> None:
-        self._pieces: List[bytes] = []
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._pieces.append(bytes(data))
-        return len(data)
-
-    def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
-        return b"".join(pieces)
+        self._buffered.close()

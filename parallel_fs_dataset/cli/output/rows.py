@@ -62,19 +62,19 @@ def rows_of_block(block: Block, affixes: PathAffixes, long: bool) -> Rows:
     return Rows(paths, *(numbers_in(column).tolist() or None for column in columns))
 
 
-def stretches(index: IndexView) -> Iterator[Tuple[bytes, List[bytes], int]]:
-    """Yield a directory, names in it, and the first one's position. A directory may come again."""
+def directory_runs(index: IndexView) -> Iterator[Tuple[bytes, List[bytes], int]]:
+    """Yield each run of files in one directory: the directory, the names, and their start."""
     start = 0
     for chunk in index.packed_paths():
-        for stretch in re.finditer(_ONE_DIRECTORY, chunk):
-            directory = stretch[1]
-            names = stretch[0][len(directory) : -1].split(b"\0" + directory)
+        for run in re.finditer(_ONE_DIRECTORY, chunk):
+            directory = run[1]
+            names = run[0][len(directory) : -1].split(b"\0" + directory)
             yield directory, names, start
             start += len(names)
 
 
-class Backlog:
-    """Keeps things in order for later: a few in memory, the rest in a temporary file."""
+class SpillBuffer:
+    """Keeps items in order: in memory up to a limit, and then in a temporary file."""
 
     def __init__(self) -> None:
         import tempfile
@@ -106,9 +106,9 @@ def stream(
 ) -> IndexView:
     """Give ``receive`` every block with files, in constant memory.
 
-    Return an empty index that has the listing's errors and counts. While errors are skipped, any
-    directory may yet fail halfway and must then give nothing, so blocks wait for the end. Only
-    what ``reduce`` leaves of them is kept.
+    Return an empty index that has the listing's errors and counts. When errors are skipped, a
+    directory that fails halfway must give no files, so blocks are buffered until the end.
+    ``reduce`` is applied to each block before it is buffered.
     """
 
     def deliver(block: Block) -> None:
@@ -116,26 +116,21 @@ def stream(
             receive(block)
 
     with contextlib.ExitStack() as stack:
-        backlog = None
+        buffered = None
         if options.selection.on_list_error == "skip":
-            backlog = stack.enter_context(contextlib.closing(Backlog()))
+            buffered = stack.enter_context(contextlib.closing(SpillBuffer()))
 
         def take(block: Block) -> None:
-            if backlog is None:
+            if buffered is None:
                 deliver(block)
             else:
-                backlog.add(reduce(block))
+                buffered.add(reduce(block))
 
         progress = Progress(options.progress)
         with contextlib.closing(progress), walk(storage, options, take, progress) as totals:
             progress.finish(totals.stats)
-        if backlog is not None:
-            for block in without_subtrees(backlog, totals.spoiled) if totals.spoiled else backlog:
+        if buffered is not None:
+            for block in without_subtrees(buffered, totals.spoiled) if totals.spoiled else buffered:
                 deliver(block)
-    return IndexView(
-        storage,
-        build_table([]),
-        errors=totals.errors(),
-        stats=totals.stats,
-        left_out=totals.left_out,
-    )
+    errors, stats, left_out = totals.errors(), totals.stats, totals.left_out
+    return IndexView(storage, build_table([]), errors=errors, stats=stats, left_out=left_out)

@@ -1,10 +1,9 @@
-"""A stretch of directories with their files: what walkers send, and tables are made from."""
+"""A block is consecutive directories with their files. Walkers send blocks to build a table."""
 
 import itertools
 from typing import Iterator, List, NamedTuple, Optional
 
 from ...packed import Files, directory_key, join_paths, numbers_in, pack, pack_numbers, unpack
-from ...system.shared_memory import Bytes
 
 
 class Block(NamedTuple):
@@ -47,12 +46,8 @@ class Block(NamedTuple):
         return join_paths(prefix, self.directories, stops, 0, self.files.names)
 
 
-def count_names(names: Bytes) -> int:
-    return bytes(names).count(0)
-
-
 class BlockMaker:
-    """Gathers directories into as few blocks as the order they come in allows."""
+    """Gathers directories into blocks, and starts a new block when one comes out of order."""
 
     def __init__(self) -> None:
         self._blocks: List[Block] = []
@@ -65,24 +60,24 @@ class BlockMaker:
         """Add a directory whose files are sorted."""
         key = directory_key(directory)
         if self._last_key is not None and key <= self._last_key:
-            self._seal()
+            self._flush()
         self._last_key = key
         self._directories.append(directory)
         self._files.append(files)
         self._stamps.append(stamp)
 
     def add_block(self, block: Block) -> None:
-        self._seal()
+        self._flush()
         self._blocks.append(block)
 
     def finish(self) -> List[Block]:
-        self._seal()
+        self._flush()
         return self._blocks
 
-    def _seal(self) -> None:
+    def _flush(self) -> None:
         if not self._directories:
             return
-        counts = [count_names(files.names) for files in self._files]
+        counts = [bytes(files.names).count(0) for files in self._files]
         names, *columns = map(b"".join, zip(*self._files))
         whole = [column if len(column) == 8 * sum(counts) else b"" for column in columns]
         stamp_size = max(map(len, self._stamps))

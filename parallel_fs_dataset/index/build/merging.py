@@ -1,7 +1,7 @@
 """Put blocks into index order.
 
-Blocks arrive in any order. Most are whole stretches of the index and pass through untouched. Where
-they interleave they are taken apart, and where one directory came in parts, its files are merged.
+Blocks arrive in any order. Most do not overlap any other, and pass through untouched. Blocks that
+overlap are split by directory, and the files of a directory that came in parts are merged.
 The result depends on the names alone, never on where the cuts fell.
 """
 
@@ -16,7 +16,7 @@ from .block import Block
 
 
 def in_index_order(blocks: List[Block]) -> Iterator[Block]:
-    """Empty the list, and yield its files in order. A block may go on in the last's directory."""
+    """Empty the list, and yield blocks in index order. One directory may span several of them."""
     arrival = itertools.count()
     heap: List[Tuple[bytes, int, Block, Iterator[Block]]] = []
 
@@ -44,7 +44,7 @@ def in_index_order(blocks: List[Block]) -> Iterator[Block]:
 
 
 def _merge_directory(parts: List[Block]) -> Iterator[Block]:
-    """Empty the list of one directory's parts. Those that do not interleave are not copied."""
+    """Merge one directory's parts, and empty the list. Only parts that interleave are copied."""
     record = joined(part.stamps for part in parts)
     yield Block(parts[0].directories, pack_numbers([0]), pack_numbers([0]), Files(b""), record)
     parts[:] = [part._replace(stamps=b"") for part in parts if part.files.names]

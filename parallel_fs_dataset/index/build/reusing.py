@@ -1,4 +1,4 @@
-"""Take unchanged directories from an earlier table. Their names never travel to a walker."""
+"""Take unchanged directories from the previous table, without sending their names to a walker."""
 
 import operator
 from typing import Iterable, Iterator, List, Optional, Tuple
@@ -8,11 +8,11 @@ from ..directory_stamps import RECORD
 from ..table import Table
 from .block import Block
 
-Span = Tuple[int, int]  # directories of the earlier table, from the first up to the second
+Span = Tuple[int, int]  # the start and stop of a range of directories in the previous table
 
 _DIRECTORIES_A_BLOCK = 1 << 12
-_SMALL = 128  # files a directory, below which finding every name beats finding each border
-_KEYS_APART = 999  # so that a stretch fits one page of an object store
+_FEW_FILES = 128  # per directory; below this, one pass over all names beats a lookup per directory
+_KEYS_APART = 999  # so that the keys between two hints fit one page of an object store
 _MOST_SPLIT_HINTS = 1 << 14
 
 
@@ -57,7 +57,7 @@ def blocks_of(table: Table, spans: Iterable[Span]) -> List[Block]:
 def _block(table: Table, first: int, stop: int) -> Block:
     starts = table.starts[first : stop + 1].tolist()
     files = table.files(starts[0], starts[-1])
-    if starts[-1] - starts[0] < _SMALL * (stop - first):
+    if starts[-1] - starts[0] < _FEW_FILES * (stop - first):
         every = numbers_in(name_offsets(files.names, 1, 0, 0) + pack_numbers([len(files.names)]))
         offsets = [every[row - starts[0]] for row in starts]
     else:

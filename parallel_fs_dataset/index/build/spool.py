@@ -21,7 +21,7 @@ def size_of(block: Block) -> int:
 
 
 def _mapped(column: Bytes) -> Bytes:
-    """Move it off the heap, which would keep its memory after the table has taken it over."""
+    """Move a large column off the heap, which would not give freed memory back to the system."""
     if not isinstance(column, bytes) or len(column) < _MAP_FROM:
         return column
     memory = mmap.mmap(-1, len(column), mmap.MAP_PRIVATE | _ALL_PAGES_AT_ONCE)
@@ -74,6 +74,6 @@ class Spool:
 
     def close(self) -> None:
         if self._file is not None:
-            with contextlib.suppress(OSError):  # it retries a write whose failure has been raised
+            with contextlib.suppress(OSError):  # closing repeats a write that already raised
                 self._file.close()
         self._file, self._spilled = None, []

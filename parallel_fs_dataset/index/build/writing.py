@@ -1,4 +1,4 @@
-"""Write blocks into a table, letting go of each as it is copied."""
+"""Write blocks into a table, and free each block once it is copied."""
 
 import itertools
 import os
@@ -17,7 +17,7 @@ _COLUMNS = ("sizes", "mtimes")
 def build_table(blocks: List[Block], stat: bool = False, dropped: Iterable[bytes] = ()) -> Table:
     """Make a table of the blocks, without the ``dropped`` subtrees. Empties the list.
 
-    It has a column if every file has it. ``stat`` decides where there are no files.
+    The table has a column only if every file has a value. An empty table has them with ``stat``.
     """
     subtrees: Set[bytes] = set(dropped)
     if subtrees:
@@ -43,7 +43,7 @@ def build_table(blocks: List[Block], stat: bool = False, dropped: Iterable[bytes
 
 
 class _Writer:
-    """Files go straight to their place. Directories, far fewer, are gathered and go last."""
+    """Writes files at once. Directories are far fewer, so they are buffered and written last."""
 
     def __init__(self, descriptor: int, room: Dict[str, int], stamp_size: int) -> None:
         self._descriptor = descriptor

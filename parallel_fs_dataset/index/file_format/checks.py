@@ -2,7 +2,7 @@
 
 A checksum catches accidents, but anybody can write one. So every number that is later used as a
 size or a position is checked here, in time and memory proportional to the file. The order of the
-names and the fingerprint are not: a forged file can say what it likes, but do no more than that.
+names and the fingerprint are not: a forged file can name wrong paths, but can do no other harm.
 """
 
 import operator
@@ -47,7 +47,7 @@ def check_table(sections: Mapping[str, memoryview], beat: Beat) -> None:
         ("directories", "directory_marks", directories),
     ):
         groups = section(sections, marks, 8, -(-count // MARK_EVERY))
-        for is_right in _verdicts(section(sections, names, 1), numbers_in(groups), count):
+        for is_right in _mark_checks(section(sections, names, 1), numbers_in(groups), count):
             require(is_right, names)
             beat()
     for column in {"sizes", "mtimes"} & set(sections):
@@ -56,8 +56,8 @@ def check_table(sections: Mapping[str, memoryview], beat: Beat) -> None:
         section(sections, "stamps", RECORD.size, directories)
 
 
-def _verdicts(packed: Bytes, marks: memoryview, count: int) -> Iterator[bool]:
-    """Say of each stretch whether its marks are where they would be put."""
+def _mark_checks(packed: Bytes, marks: memoryview, count: int) -> Iterator[bool]:
+    """Yield, a chunk of names at a time, whether the marks are the ones that saving writes."""
     yield marks[0] == 0 if count else not packed
     for first in range(0, len(marks), _GROUPS_AT_ONCE):
         own, after = marks[first : first + _GROUPS_AT_ONCE], first + _GROUPS_AT_ONCE

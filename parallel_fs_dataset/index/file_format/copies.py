@@ -1,9 +1,9 @@
 """Copy a file into memory once for all of a user's processes on a node.
 
-The copy is a file with no name, so it ends with its last user, however they end. Each user notes
-its descriptor in a small register, and a later one opens that through /proc. The register's lock
-makes ranks that start together wait for the first. If any of this fails, a process just makes a
-copy of its own.
+The copy is a file with no name, so it is freed when its last process exits or is killed. Each
+process notes its descriptor in a small registry file, and later processes open that through /proc.
+The registry's lock makes ranks that start together wait for the first. If any of this fails, a
+process makes a copy of its own.
 """
 
 import contextlib
@@ -17,8 +17,8 @@ from .frame import TRAILER, Beat, CorruptIndexError
 
 _CHUNK = 1 << 22
 _HOLDERS_KEPT = 64
-_WAIT_SECONDS = 10  # with another process's copying, and a second more for each:
-_BYTES_A_SECOND = 20_000_000
+_WAIT_SECONDS = 10  # how long to wait for another process's copy, plus the time to copy
+_BYTES_A_SECOND = 20_000_000  # the slowest copying that is waited for
 
 
 def shared_copy(source: int, size: int, beat: Beat) -> int:
@@ -26,7 +26,7 @@ def shared_copy(source: int, size: int, beat: Beat) -> int:
     status = os.fstat(source)
     checksum = os.pread(source, 4, size - TRAILER.size).hex()
     version = f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{size}-{checksum}"
-    with _register(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
+    with _registry(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
         adopted = (_adopt(line, version) for line in reversed(holders))
         copy = next((found for found in adopted if found is not None), None)
         if copy is None:
@@ -68,20 +68,20 @@ def _copy(source: int, size: int, beat: Beat) -> int:
 
 
 @contextlib.contextmanager
-def _register(timeout: float, beat: Beat) -> Iterator[List[str]]:
-    """Yield the register's lines, to add to. They are empty where it cannot be had."""
+def _registry(timeout: float, beat: Beat) -> Iterator[List[str]]:
+    """Yield the registry's lines for the caller to add to, or no lines if it cannot be locked."""
     with contextlib.ExitStack() as cleanup:
         holders: List[str] = []
         locked = None
         with contextlib.suppress(OSError):
             flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-            register = os.open(f"/dev/shm/.pfsd-copies-{os.geteuid()}", flags, 0o600)
-            cleanup.callback(os.close, register)
-            if os.fstat(register).st_uid == os.geteuid() and _lock(register, timeout, beat):
-                # Closing would not unlock it, had another thread forked meanwhile.
-                cleanup.callback(fcntl.flock, register, fcntl.LOCK_UN)
-                holders = os.pread(register, 1 << 16, 0).decode("ascii", "ignore").splitlines()
-                locked = register
+            registry = os.open(f"/dev/shm/.pfsd-copies-{os.geteuid()}", flags, 0o600)
+            cleanup.callback(os.close, registry)
+            if os.fstat(registry).st_uid == os.geteuid() and _lock(registry, timeout, beat):
+                # Closing would not unlock it if another thread forked in the meantime.
+                cleanup.callback(fcntl.flock, registry, fcntl.LOCK_UN)
+                holders = os.pread(registry, 1 << 16, 0).decode("ascii", "ignore").splitlines()
+                locked = registry
         yield holders
         if locked is not None:
             with contextlib.suppress(OSError):
@@ -89,11 +89,11 @@ def _register(timeout: float, beat: Beat) -> Iterator[List[str]]:
                 write_at(locked, "\n".join(holders[-_HOLDERS_KEPT:]).encode(), 0)
 
 
-def _lock(register: int, timeout: float, beat: Beat) -> bool:
+def _lock(registry: int, timeout: float, beat: Beat) -> bool:
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         with contextlib.suppress(BlockingIOError):
-            fcntl.flock(register, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(registry, fcntl.LOCK_EX | fcntl.LOCK_NB)
             return True
         time.sleep(0.01)
         beat()

@@ -49,12 +49,12 @@ def local_path(path: Root) -> str:
 
 
 def open_for_reading(path: str) -> BinaryIO:
-    """Open without waiting for a writer, should it be a pipe."""
+    """Open without blocking, in case the path is a named pipe with no writer."""
     return open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
 
 
 def has_magic(descriptor: int) -> bool:
-    """Tell whether this is an index, or what is left of one. Either end will do."""
+    """Tell whether the file has the magic at either end, as even a damaged index does."""
     status = os.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode) or not status.st_size:
         return False
@@ -63,7 +63,7 @@ def has_magic(descriptor: int) -> bool:
 
 
 def whole_size(descriptor: int) -> int:
-    """Return the file's size, if it is the one that the file states."""
+    """Return the file's size. Raise if its preamble states another."""
     size = os.fstat(descriptor).st_size
     preamble = os.pread(descriptor, PREAMBLE.size, 0)
     if size < PREAMBLE.size + TRAILER.size or len(preamble) < PREAMBLE.size:

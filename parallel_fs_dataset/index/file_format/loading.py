@@ -1,8 +1,8 @@
 """Open a saved index. Whatever the file holds, the result is usable or an IndexFormatError.
 
-Nothing that later happens to the file may reach the job. A mapping of it is safe from a rename or
-a removal only on a local disk, and nowhere from a write in place, such as ``cp`` makes. So a file
-is mapped only if it is local and a copy would cost too much; see ``stored.copies`` for the rest.
+Later changes to the file must not affect the job. A mapping survives a rename or a removal only on
+a local disk, and never survives a write in place, such as ``cp`` makes. So only a large local file
+is mapped. Any other is copied into memory, as ``copies`` describes.
 """
 
 import builtins
@@ -34,7 +34,7 @@ Counts = TypeVar("Counts", Stats, FilteredCounts)
 
 
 class NotAnIndexError(IndexFormatError):
-    """The file never was one, so it is somebody's data."""
+    """The file never was an index, so it is somebody's data and must not be replaced."""
 
 
 def is_index_file(path: Root) -> bool:
@@ -111,19 +111,12 @@ class IndexFile:
         )
 
 
-def require_index(descriptor: int, path: str) -> None:
-    if not frame.has_magic(descriptor):
-        raise NotAnIndexError(
-            Message(
-                f"{path!r} is not a saved index", "for a list of paths, use FileIndex.from_manifest"
-            )
-        )
-
-
 def _content(path: str, map_from: int, beat: Beat) -> Frozen:
     with frame.open_for_reading(path) as file:
         descriptor = file.fileno()
-        require_index(descriptor, path)
+        if not frame.has_magic(descriptor):
+            advice = "for a list of paths, use FileIndex.from_manifest"
+            raise NotAnIndexError(Message(f"{path!r} is not a saved index", advice))
         size = frame.whole_size(descriptor)
         beat()
         content: Frozen
@@ -162,7 +155,7 @@ def _bytes_of(text: str) -> bytes:
 
 
 def _counts(defaults: Counts, saved: Dict[str, Any]) -> Counts:
-    """Fields that a later release adds are passed over, and those it lacks keep their defaults."""
+    """Ignore saved fields that a later release added. Missing fields keep their defaults."""
     values: Dict[str, Any] = {}
     for name, default in defaults._asdict().items():
         if name in saved and isinstance(default, bytes):

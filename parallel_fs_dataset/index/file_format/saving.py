@@ -13,7 +13,7 @@ from ..view import IndexView
 from . import frame
 from .checks import LONGEST_NAME, has_overlong_name
 
-_FINGERPRINT_FROM = 1 << 22  # files; for fewer, whoever needs it has it in a moment
+_FINGERPRINT_FROM = 1 << 22  # files; a smaller index computes its fingerprint quickly on demand
 
 
 def save(
@@ -22,17 +22,12 @@ def save(
     cache_key: Optional[str] = None,
     beat: frame.Beat = lambda: None,
 ) -> None:
-    """Only a cache, whose key says how it was listed, has a use for the directories' stamps."""
+    """The directories' stamps are saved only with a ``cache_key``: nothing else refreshes."""
     target = frame.local_path(path)
     table, rows = _table_and_rows(index)
     if has_overlong_name(table):
-        raise ValueError(
-            Message(
-                f"cannot save {target!r}: a name or a directory's path is over"
-                f" {LONGEST_NAME:,} bytes",
-                "leave that file out",
-            )
-        )
+        cause = f"a name or a directory's path is over {LONGEST_NAME:,} bytes"
+        raise ValueError(Message(f"cannot save {target!r}: {cause}", "leave that file out"))
     sections: Dict[str, Bytes] = dict(table.sections)
     if cache_key is None:
         sections.pop("stamps", None)
@@ -63,7 +58,7 @@ def save(
 
 
 def _portable(name: bytes) -> str:
-    """Spell bytes for JSON in the same way under every locale."""
+    """Decode bytes for JSON in the same way under every locale."""
     return name.decode("utf-8", "surrogateescape")
 
 
