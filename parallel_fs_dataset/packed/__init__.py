@@ -10,6 +10,7 @@ from .. import scanner
 from ..scanner.forms import *  # noqa: F403
 from ..scanner.forms import Files as Files
 
+gather = scanner.gather
 join_paths = scanner.paths
 name_offsets = scanner.marks
 screen_names = scanner.screen

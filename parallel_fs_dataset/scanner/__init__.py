@@ -21,12 +21,14 @@ if not TYPE_CHECKING and os.environ.get("PFSD_PURE_PYTHON", "0") in ("", "0"):
 
 NAME = "pure Python" if _active is portable else "C"
 
+gather = _active.gather
 hashed_size = _active.hashed_size
 stat_entries = _active.stat_entries
 marks = _active.marks
 merge = _active.merge
 paths = _active.paths
 read_entries = _active.read_entries
+scan_tar = _active.scan_tar
 screen = _active.screen
 sort = _active.sort
 take = _active.take

@@ -18,6 +18,7 @@ DIRECTORY = ord("d")
 LINK = ord("l")
 UNKNOWN = ord("?")  # the storage did not say
 OTHER = ord("o")  # FIFO, socket, device
+HARD_LINK = ord("L")  # in a tar
 # Found by a stat:
 LINKED_DIRECTORY = ord("D")
 BROKEN_LINK = ord("b")
@@ -27,6 +28,7 @@ GONE = ord("g")  # deleted since the directory was read
 HIDDEN = ord("h")
 REJECTED = ord("r")  # a file that is not wanted
 PRUNED = ord("p")  # a directory that is not walked
+ARCHIVE = ord("a")  # a file that is listed as a directory
 
 
 class Files(NamedTuple):

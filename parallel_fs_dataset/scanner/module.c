@@ -105,6 +105,26 @@ FUNCTION(take) {
     return to_tuple(out, 3, take_files(files, mask, out));
 }
 
+FUNCTION(gather) {
+    struct span column, rows;
+    long long width;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&LO&", to_span, &column, &width, to_span, &rows)) return NULL;
+    return to_bytes(&out, gather_values(column, width, rows, &out));
+}
+
+FUNCTION(scan_tar) {
+    struct tar_scan scan = {0};
+    struct buffer out[TAR_BUFFERS] = {{0}};
+    int error;
+    if (!PyArg_ParseTuple(args, "iO&LLLO&", &scan.descriptor, to_span, &scan.window, &scan.base,
+                          &scan.position, &scan.end, to_heartbeat, &scan.heartbeat))
+        return NULL;
+    WITHOUT_GIL(error = scan_tar(&scan, out));
+    PyObject *columns = to_tuple(out, TAR_BUFFERS, error);
+    return columns ? Py_BuildValue("NiLL", columns, scan.status, scan.position, scan.wanted) : NULL;
+}
+
 FUNCTION(marks) {
     struct span names;
     long long every, first, offset;
@@ -237,6 +257,7 @@ FUNCTION(fast_walk) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
+    METHOD(gather), METHOD(scan_tar),
     METHOD(hashed_size), METHOD(stat_entries), METHOD(marks), METHOD(merge), METHOD(paths),
     METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(fast_walk), METHOD(take), {0},
 };

@@ -63,6 +63,18 @@ int take_files(struct files files, struct span mask, struct buffer *out) {
     return 0;
 }
 
+int gather_values(struct span column, int64_t width, struct span rows, struct buffer *out) {
+    if (width < 1 || width > 8) return EINVAL;
+    reserve(out, rows.size / 8 * (size_t)width);
+    for (size_t at = 0; at + 8 <= rows.size; at += 8) {
+        uint64_t row;
+        memcpy(&row, rows.data + at, 8);
+        if (row >= column.size / (size_t)width) return EINVAL;
+        append(out, column.data + row * (size_t)width, (size_t)width);
+    }
+    return 0;
+}
+
 /* Count NULs eight bytes at a time: this runs in the parent, over every name. */
 void mark_names(struct span names, int64_t every, int64_t first, int64_t offset, struct buffer *out) {
     const uint64_t low_bits = 0x7f7f7f7f7f7f7f7f, ones = 0x0101010101010101;

@@ -200,6 +200,21 @@ def take(files: Files, mask: bytes) -> Columns:
     )
 
 
+def gather(column: Bytes, width: int, rows: Bytes) -> bytes:
+    """Return a column's values, each of this many bytes, at these rows (int64)."""
+    values = bytes(column)
+    return b"".join([values[width * row : width * row + width] for row in numbers_in(rows)])
+
+
+def scan_tar(
+    descriptor: int, window: Bytes, base: int, position: int, end: int, heartbeat: memoryview
+) -> Tuple[Tuple[bytes, ...], int, int, int]:
+    """See ``portable_tar``, which is imported only if it is needed."""
+    from . import portable_tar
+
+    return portable_tar.scan_tar(descriptor, window, base, position, end, heartbeat)
+
+
 def sort(files: Files) -> Columns:
     """Sort files by name, as bytes."""
     names = unpack(files.names)

@@ -20,7 +20,7 @@
 enum {
     KIND_FILE = 'f', KIND_DIRECTORY = 'd', KIND_LINK = 'l', KIND_UNKNOWN = '?', KIND_OTHER = 'o',
     KIND_LINKED_DIRECTORY = 'D', KIND_BROKEN_LINK = 'b', KIND_FAILED = 'x', KIND_GONE = 'g',
-    KIND_HIDDEN = 'h', KIND_REJECTED = 'r',
+    KIND_HIDDEN = 'h', KIND_REJECTED = 'r', KIND_HARD_LINK = 'L',
 };
 
 /* As in system/heartbeat.py. */
@@ -82,6 +82,7 @@ static inline bool has_row(const struct files *files, size_t row) {
 char screen_name(struct span name, char kind, const struct rules *rules);
 int screen_names(struct span names, struct span kinds, const struct rules *rules, struct buffer *out);
 int take_files(struct files files, struct span mask, struct buffer *out);
+int gather_values(struct span column, int64_t width, struct span rows, struct buffer *out);
 void mark_names(struct span names, int64_t every, int64_t first, int64_t offset, struct buffer *out);
 int join_paths(struct span prefix, struct span directories, struct span stops, int64_t first,
                struct span names, struct buffer *out);
@@ -112,6 +113,18 @@ struct walk_result {
     long long hidden, rejected, pruned, links, files_reused;
     bool needs_python, has_entries;
 };
+
+/* As in portable_tar.py. */
+enum { TAR_MORE, TAR_END, TAR_CUT_SHORT, TAR_BAD_CHECKSUM, TAR_BAD_HEADER, TAR_TOO_LONG, TAR_UNSUPPORTED };
+enum { TAR_PATHS, TAR_KINDS, TAR_SIZES, TAR_MTIMES, TAR_OFFSETS, TAR_LENGTHS, TAR_CHECKS, TAR_TARGETS, TAR_BUFFERS };
+struct tar_scan {
+    int descriptor, status, error;
+    struct span window; /* the file's bytes from `base` */
+    struct buffer scratch;
+    long long base, position, end, wanted;
+    struct heartbeat *heartbeat;
+};
+int scan_tar(struct tar_scan *scan, struct buffer *out);
 
 /* As in index/directory_stamps.py. */
 struct record { uint64_t identity; int64_t mtime, ctime; uint32_t hidden, rejected, pruned, links; };
