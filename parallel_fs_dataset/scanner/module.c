@@ -5,6 +5,7 @@
 #define Py_LIMITED_API 0x03060000
 #include <Python.h>
 
+#include "keys.h"
 #include "scanner.h"
 
 /* The only way to a buffer in this ABI. They stay in it for good, though 3.13's headers drop them.
@@ -254,10 +255,86 @@ FUNCTION(fast_walk) {
     return result;
 }
 
+static int to_table(PyObject *tuple, struct table *table) {
+    return PyArg_ParseTuple(tuple, "O&O&O&O&O&", to_packed, &table->directories, to_span,
+                            &table->directory_offsets, to_span, &table->starts, to_packed, &table->names,
+                            to_span, &table->name_offsets);
+}
+
+FUNCTION(paths_at) {
+    struct table table;
+    struct span rows, prefix;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&O&O&", to_table, &table, to_span, &rows, to_span, &prefix)) return NULL;
+    return to_bytes(&out, paths_at(&table, rows, prefix, &out));
+}
+
+FUNCTION(find_rows) {
+    struct table table;
+    struct span paths;
+    struct buffer out = {0};
+    int error;
+    if (!PyArg_ParseTuple(args, "O&O&", to_table, &table, to_packed, &paths)) return NULL;
+    WITHOUT_GIL(error = find_rows(&table, paths, &out));
+    return to_bytes(&out, error);
+}
+
+FUNCTION(cut_paths) {
+    struct span paths;
+    int where;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&i", to_packed, &paths, &where)) return NULL;
+    cut_paths(paths, where, &out);
+    return to_bytes(&out, 0);
+}
+
+FUNCTION(natural_keys) {
+    struct span paths;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&", to_packed, &paths)) return NULL;
+    natural_keys(paths, &out);
+    return to_bytes(&out, 0);
+}
+
+FUNCTION(rank_keys) {
+    struct span keys;
+    struct buffer out = {0};
+    int error;
+    if (!PyArg_ParseTuple(args, "O&", to_packed, &keys)) return NULL;
+    WITHOUT_GIL(error = rank_keys(keys, &out));
+    return to_bytes(&out, error);
+}
+
+FUNCTION(sort_paths) {
+    struct span paths;
+    struct buffer out[5] = {{0}};
+    int error;
+    if (!PyArg_ParseTuple(args, "O&", to_packed, &paths)) return NULL;
+    WITHOUT_GIL(error = sort_paths(paths, out));
+    return to_tuple(out, 5, error);
+}
+
+FUNCTION(ending_with) {
+    struct span names, suffixes;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&O&", to_packed, &names, to_packed, &suffixes)) return NULL;
+    ending_with(names, suffixes, &out);
+    return to_bytes(&out, 0);
+}
+
+FUNCTION(hash_keys) {
+    struct span lead, keys;
+    struct buffer out = {0};
+    if (!PyArg_ParseTuple(args, "O&O&", to_span, &lead, to_packed, &keys)) return NULL;
+    return to_bytes(&out, hash_keys(lead, keys, &out));
+}
+
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
     METHOD(gather), METHOD(scan_tar),
+    METHOD(cut_paths), METHOD(ending_with), METHOD(find_rows), METHOD(hash_keys), METHOD(natural_keys),
+    METHOD(paths_at), METHOD(rank_keys), METHOD(sort_paths),
     METHOD(hashed_size), METHOD(stat_entries), METHOD(marks), METHOD(merge), METHOD(paths),
     METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(fast_walk), METHOD(take), {0},
 };
