@@ -49,6 +49,7 @@ setup(
             "docutils",
             "ipykernel",
             "Pillow",
+            "pandas",
             "pyarrow",
             "s3fs>=2022.1.0",
             "paramiko",

@@ -9,7 +9,7 @@ import sys
 import types
 from typing import TYPE_CHECKING, Any, List
 
-from .api import FileIndex
+from .api import FileGroups, FileIndex
 from .api.list_files import list_files
 from .errors import IndexFormatError, ListingStalledError, WorkerDiedError
 from .version import __version__ as __version__
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Dataset",
     "DatasetFolder",
+    "FileGroups",
     "FileIndex",
     "ImageFolder",
     "IndexFormatError",

@@ -1,32 +1,56 @@
 """``align``."""
 
-from typing import Tuple
+from typing import Any, Optional, Sequence, Tuple, Union
 
 from ..index.align import align as align_views
-from .file_index import FileIndex, unwrap, wrap
+from ..index.gaps import WithGaps
+from ..index.keys import KeyFunction, check_key_function
+from .file_index import FileGroups, FileIndex
+from .gaps import unwrap_any, wrap_any
 
 
-def align(*indexes: FileIndex, missing: str = "raise") -> Tuple[FileIndex, ...]:
+def align(
+    *indexes: Union[FileIndex, FileGroups],
+    key: Union[KeyFunction, Sequence[Optional[KeyFunction]], None] = None,
+    missing: str = "raise",
+) -> Tuple[Any, ...]:
     """Return sub-indexes of equal length in which the files at one position belong together.
 
-    Files belong together if their relative paths are equal but for the last extension:
-    ``a/1.jpg`` and ``a/1.txt``. The order is the first index's, and its repeats are kept.
+    Files belong together if their keys are equal. A file's own key is its relative path without
+    the last extension, so ``a/1.jpg`` pairs with ``a/1.txt``. Groups pair by their keys. The order
+    is the first index's, and its repeats are kept.
 
     Args:
-        indexes: two or more.
-        missing: ``"raise"`` a ValueError if a file lacks a partner in any index, or ``"drop"`` it.
+        indexes: two or more, each a FileIndex or FileGroups.
+        key: a function of the relative path, or of a group's key; or a list with a function or
+            None for each index.
+        missing: if a file lacks a partner, ``"raise"`` a ValueError or ``"drop"`` the file.
+            ``"keep"`` keeps all of the first index, and an absent partner is None.
 
     Raises:
         ValueError: also if two files of one index, such as ``1.jpg`` and ``1.png``, have the
             same partner.
     """
-    if missing not in ("raise", "drop"):
-        raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
+    if missing not in ("raise", "drop", "keep"):
+        raise ValueError(f"missing must be 'raise' or 'drop' or 'keep', not {missing!r}")
+    views = []
     for index in indexes:
-        if not isinstance(index, FileIndex):
+        if not isinstance(index, (FileIndex, FileGroups)):
             raise TypeError(
                 f"align takes FileIndexes, not a {type(index).__name__}; make each with list_files"
             )
+        view = unwrap_any(index)
+        if isinstance(view, WithGaps):
+            raise view.refusal()
+        views.append(view)
     if len(indexes) < 2:
         raise TypeError(f"align takes two indexes or more, not {len(indexes)}")
-    return tuple(map(wrap, align_views(list(map(unwrap, indexes)), missing)))
+    keys: Sequence[Any] = key if isinstance(key, (list, tuple)) else [key] * len(indexes)
+    if len(keys) != len(indexes):
+        raise ValueError(
+            f"key must have a function for each index, not {len(keys)} for {len(views)}"
+        )
+    for function in keys:
+        check_key_function(function)
+    alignment = object()
+    return tuple(wrap_any(view, alignment) for view in align_views(views, keys, missing))

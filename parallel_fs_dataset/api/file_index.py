@@ -1,4 +1,4 @@
-"""FileIndex, the public shell around an IndexView."""
+"""FileIndex and FileGroups, the public shells around the views. Each makes the other."""
 
 import os
 from typing import (
@@ -19,11 +19,14 @@ from typing import (
 
 from ..backends import Root
 from ..index import IndexView
+from ..index.positions import checked_position, is_position
 from ..index.stats import Stats
 
 if TYPE_CHECKING:
     from numpy import int64
     from numpy.typing import NDArray
+
+    from ..index.group import GroupsView
 
 
 class FileIndex(Sequence[str]):
@@ -33,6 +36,8 @@ class FileIndex(Sequence[str]):
     """
 
     __module__ = "parallel_fs_dataset"
+
+    _alignment: object = None  # the same object in all results of one call of align
 
     def __init__(self, view: IndexView) -> None:
         self._view = view
@@ -47,7 +52,7 @@ class FileIndex(Sequence[str]):
     def __getitem__(self, key: "Union[slice, Sequence[int], NDArray[Any]]") -> "FileIndex": ...
 
     def __getitem__(self, key: Any) -> Union[str, "FileIndex"]:
-        if getattr(key, "ndim", 0) == 0 and hasattr(key, "__index__"):
+        if is_position(key):
             return self._view.path(key)
         return wrap(self._view.subset(key))
 
@@ -60,6 +65,14 @@ class FileIndex(Sequence[str]):
             return NotImplemented
         same_place = (self.root, len(self)) == (other.root, len(other))
         return same_place and self.fingerprint == other.fingerprint
+
+    def __add__(self, other: "FileIndex") -> "FileIndex":
+        """Join two indexes of one root, in this order."""
+        if not isinstance(other, FileIndex):
+            return NotImplemented
+        from ..index.concatenate import concatenate
+
+        return wrap(concatenate(self._view, other._view))
 
     def __hash__(self) -> int:
         return hash((self.root, len(self)))
@@ -129,14 +142,37 @@ class FileIndex(Sequence[str]):
         fractions: Sequence[float],
         seed: int = 0,
         key: Optional[Callable[[str], Any]] = None,
+        stratify: Any = None,
     ) -> List["FileIndex"]:
         """Split by a hash of each relative path, or of ``key(relpath)``.
 
-        A file keeps its side when others are added.
+        A file keeps its side when others are added, unless the split is stratified.
+
+        Args:
+            stratify: split each class in the fractions, to the nearest file. The classes are
+                ``"folder"``, ``"parent"``, one value for each file, or a function of the path.
         """
         from ..index.split import split
 
-        return list(map(wrap, split(self._view, fractions, seed, key)))
+        return list(map(wrap, split(self._view, fractions, seed, key, stratify)))
+
+    def group(self, by: Union[str, Callable[[str], Any]] = "stem") -> "FileGroups":
+        """Gather the files into groups that each make one sample.
+
+        Args:
+            by: ``"stem"`` for the same folder and the same name up to its first dot;
+                ``"folder"`` for the files directly in each folder; or a function of the
+                relative path.
+        """
+        from ..index.group import group
+
+        return FileGroups(group(self._view, by))
+
+    def to_pandas(self) -> Any:
+        """Return the relative ``path``, any ``size`` and ``mtime_ns``, and the columns."""
+        from ..index.data_frames import to_pandas
+
+        return to_pandas(self._view)
 
     def save(self, path: Root) -> None:
         """Write the index to a file, atomically."""
@@ -163,12 +199,16 @@ class FileIndex(Sequence[str]):
         relpaths: Iterable[Root],
         root: Root,
         *,
+        columns: Any = None,
         storage_options: Optional[Mapping[str, Any]] = None,
     ) -> "FileIndex":
-        """Make an index of these paths, in their own order, without touching the storage."""
+        """Make an index of these paths, in their own order, without touching the storage.
+
+        ``columns`` is a dict or a DataFrame, with one value for each path in each column.
+        """
         from ..index.from_paths import from_paths
 
-        return wrap(from_paths(relpaths, root, storage_options))
+        return wrap(from_paths(relpaths, root, storage_options, columns))
 
     @classmethod
     def from_manifest(
@@ -183,6 +223,73 @@ class FileIndex(Sequence[str]):
         from ..manifest import from_manifest
 
         return wrap(from_manifest(path, root, column, storage_options))
+
+
+class FileGroups(Sequence[FileIndex]):
+    """An immutable sequence of groups of files, packed. ``FileIndex.group`` makes one.
+
+    A position gives one group, as a FileIndex. A slice, a boolean mask or positions give groups.
+    """
+
+    __module__ = "parallel_fs_dataset"
+
+    _alignment: object = None
+
+    def __init__(self, view: "GroupsView") -> None:
+        self._view = view
+
+    def __len__(self) -> int:
+        return len(self._view)
+
+    @overload
+    def __getitem__(self, key: int) -> FileIndex: ...
+
+    @overload
+    def __getitem__(self, key: "Union[slice, Sequence[int], NDArray[Any]]") -> "FileGroups": ...
+
+    def __getitem__(self, key: Any) -> Union[FileIndex, "FileGroups"]:
+        if not is_position(key):
+            return FileGroups(self._view.subset(key))
+        members = self._view.members_at(checked_position(key, len(self), "groups"))
+        return wrap(self._view.files.subset(members))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, FileGroups):
+            return NotImplemented
+        same_place = (self.root, len(self)) == (other.root, len(other))
+        return same_place and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash((self.root, len(self)))
+
+    def __repr__(self) -> str:
+        files = self._view.file_counts().sum()
+        return f"<FileGroups: {len(self):,} groups of {files:,} files in {self.root!r}>"
+
+    @property
+    def root(self) -> str:
+        return self._view.root
+
+    @property
+    def fingerprint(self) -> str:
+        """A SHA-256, in hex, of the relative paths in order and of where each group ends."""
+        return self._view.fingerprint()
+
+    def keys(self) -> List[Any]:
+        """Return each group's stem, folder or value of the function, as a new list."""
+        return [key for chunk in self._view.key_chunks() for key in chunk]
+
+    def split(
+        self,
+        fractions: Sequence[float],
+        seed: int = 0,
+        key: Optional[Callable[[Any], Any]] = None,
+        stratify: Any = None,
+    ) -> List["FileGroups"]:
+        """Split as ``FileIndex.split`` does, with each group's key in place of a relative path."""
+        from ..index.split import split
+
+        return list(map(FileGroups, split(self._view, fractions, seed, key, stratify)))
 
 
 def wrap(view: IndexView) -> FileIndex:

@@ -1,115 +1,129 @@
-"""``align``: pair the files of several indexes by relative path without its last extension.
+"""``align``: pair the files or groups of several indexes by key.
 
 Sorting two listings and zipping them shifts every pair after a missing file, and even whole ones
-can sort differently (``a.jpg a.k.jpg``, but ``a.k.txt a.txt``). So stems are matched by value,
-through 128 bits of hash each, which keeps no Python object for a file.
+can sort differently (``a.jpg a.k.jpg``, but ``a.k.txt a.txt``). So the keys of all indexes are
+ranked together, packed, and equal keys get equal numbers.
 """
 
-import re
-from typing import TYPE_CHECKING, List, NamedTuple, Sequence
+import itertools
+import os
+from typing import TYPE_CHECKING, Any, Iterator, List, NamedTuple, Optional, Sequence, Union
 
 import numpy as np
 
-from ..packed import prefixed, unpack
-from .find import ABSENT, distinct_files
-from .view import IndexView
+from ..packed.keys import CUT_LAST_DOT, cut_paths, rank_keys
+from ..packed.numbers import first_positions, int64_array
+from ..system.user_warnings import warn
+from .gaps import WithGaps, with_gaps
+from .group import GroupsView, Items, encoded_keys, key_arguments, noun_for
+from .keys import KeyFunction, escape_ones, pack_keys
+from .selecting import rows_at
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-# In packed paths. A dot that starts a name does not start an extension.
-_EXTENSION = re.compile(rb"\.(?<=[^/\0]\.)[^./\0]*\0")
 _EXAMPLES = 3
 
 
 class _Side(NamedTuple):
-    """One index, with its stems numbered as in all the others."""
+    """One index, with its keys numbered as in all the others."""
 
-    files: IndexView
-    stems: "NDArray[np.int64]"  # by position
-    counts: "NDArray[np.intp]"  # by stem: how many different files have it
+    items: Items
+    key: Optional[KeyFunction]
+    numbers: "NDArray[np.int64]"  # by position
+    positions: "NDArray[np.int64]"  # by number: the first that has it, or -1
 
 
-def align(indexes: Sequence[IndexView], missing: str) -> List[IndexView]:
-    sides = _number_stems(indexes)
-    paired = np.logical_and.reduce([side.counts > 0 for side in sides])
+def align(
+    indexes: Sequence[Items], keys: Sequence[Optional[KeyFunction]], missing: str
+) -> List[Union[Items, WithGaps]]:
+    numbers = number_keys(list(map(key_chunks, indexes, keys)), list(map(len, indexes)))
+    count = 1 + max(own.max(initial=-1) for own in numbers)
+    sides = [
+        _Side(items, key, own, first_positions(own, count))
+        for items, key, own in zip(indexes, keys, numbers)
+    ]
+    first, *others = sides
+    present = [side.positions >= 0 for side in sides]
+    if missing == "keep":
+        paired = present[0] & np.logical_or.reduce(present[1:])
+    else:
+        paired = np.logical_and.reduce(present)
     for side in sides:
         _refuse_ambiguity(side, paired)
     if missing == "raise" and not paired.all():
         raise _unpaired(sides, paired)
-    kept = np.flatnonzero(paired[sides[0].stems])
-    stems = sides[0].stems[kept]
-    partners = (side.files.subset(_first_positions(side)[stems]) for side in sides[1:])
-    return [indexes[0].subset(kept), *partners]
+    kept = np.arange(len(first.items)) if missing == "keep" else paired[first.numbers]
+    wanted = first.numbers[kept]
+    aligned = [with_gaps(side.items, side.positions[wanted]) for side in others]
+    for side, partners in zip(others, aligned):
+        if isinstance(partners, WithGaps) and side.items and not partners.present:
+            warn(f"every partner from {partners.root!r} is absent; {_nothing_pairs([first, side])}")
+    return [first.items.subset(kept), *aligned]
 
 
-def _stem_hashes(index: IndexView) -> "NDArray[np.int64]":
-    """Return two independent hashes for each file. They hold within this process only."""
-    hashes, done = np.empty((2, len(index)), dtype=np.int64), 0
-    for chunk in index.packed_paths():
-        stems, count = _EXTENSION.sub(b"\0", chunk), chunk.count(0)
-        for half, salt in zip(hashes, (b"", b"/")):
-            salted = unpack(prefixed(salt, stems))
-            half[done : done + count] = np.fromiter(map(hash, salted), np.int64, count)
-        done += count
-    return hashes
+def key_chunks(items: Items, key: Optional[KeyFunction]) -> Iterator[bytes]:
+    """Yield each item's key, packed. A file's own is its path without the last extension."""
+    if key is None:
+        if not isinstance(items, GroupsView):
+            return (escape_ones(cut_paths(chunk, CUT_LAST_DOT)) for chunk in items.packed_paths())
+        packed = items.packed_keys()
+        if packed is not None:
+            return map(escape_ones, packed)
+    return map(pack_keys, encoded_keys(items, key))
 
 
-def _number_stems(indexes: Sequence[IndexView]) -> List[_Side]:
-    files, held = zip(*map(distinct_files, indexes))
-    numbers = _numbered(np.concatenate(list(map(_stem_hashes, files)), axis=1))
-    total = numbers.max(initial=-1) + 1
-    shares = np.split(numbers, np.cumsum([len(own) for own in files[:-1]]))
-    return [
-        _Side(index, share[which], np.bincount(share, minlength=total))
-        for index, share, which in zip(indexes, shares, held)
-    ]
+def number_keys(keys: Sequence[Iterator[bytes]], lengths: List[int]) -> "List[NDArray[np.int64]]":
+    """Give equal keys equal numbers, across several streams of packed chunks."""
+    ranks = int64_array(rank_keys(b"".join(itertools.chain.from_iterable(keys))))
+    return np.split(ranks, np.cumsum(lengths[:-1]))
 
 
-def _numbered(hashes: "NDArray[np.int64]") -> "NDArray[np.int64]":
-    """Give equal pairs of hashes the same number, counting from 0."""
-    order = np.lexsort(hashes)
-    is_new = np.zeros(len(order), dtype=bool)
-    for half in hashes:
-        ordered = half[order]
-        is_new[1:] |= ordered[1:] != ordered[:-1]
-    numbers = np.empty(len(order), dtype=np.int64)
-    numbers[order] = np.cumsum(is_new)
-    return numbers
-
-
-def _first_positions(side: _Side) -> "NDArray[np.int64]":
-    positions = np.full(len(side.counts), ABSENT, dtype=np.int64)
-    stems, first = np.unique(side.stems, return_index=True)
-    positions[stems] = first
-    return positions
+def _names(items: Items, key: Any) -> List[str]:
+    """Quote the paths, or the groups' keys, that a slice or positions choose."""
+    return [repr(name) for chunk in key_arguments(items.subset(key)) for name in chunk]
 
 
 def _refuse_ambiguity(side: _Side, paired: "NDArray[np.bool_]") -> None:
-    ambiguous = paired & (side.counts > 1)
-    if ambiguous.any():
-        stem = side.stems[ambiguous[side.stems].argmax()]
-        first, second = sorted(set(side.files.subset(side.stems == stem).relpaths()))[:2]
-        raise ValueError(
-            f"{first!r} and {second!r} in {side.files.root!r} differ only in extension, so their"
-            f" pairing is ambiguous ({ambiguous.sum():,} such name(s) in all);"
-            " list one kind of file with extensions= or exclude="
-        )
+    """Refuse two different items with one partner. The same item may well be there twice."""
+    items, firsts = side.items, side.positions[side.numbers]
+    later = np.flatnonzero(firsts != np.arange(len(items)))
+    rows = items.groups if isinstance(items, GroupsView) else items.rows
+    differs = rows_at(rows, later) != rows_at(rows, firsts[later])
+    ambiguous = later[differs & paired[side.numbers[later]]]
+    if not len(ambiguous):
+        return
+    first, second = sorted(_names(items, [firsts[ambiguous[0]], ambiguous[0]]))
+    if side.key is None:
+        likeness, advice = "differ only in extension", "list one kind of file with extensions="
+    else:
+        likeness, advice = "have the same key", "gather them with group(), or use include="
+    raise ValueError(
+        f"{first} and {second} in {items.root!r} {likeness}, so their pairing is ambiguous"
+        f" ({len(np.unique(side.numbers[ambiguous])):,} such name(s) in all); {advice} or exclude="
+    )
 
 
 def _unpaired(sides: List[_Side], paired: "NDArray[np.bool_]") -> ValueError:
     findings = []
     for number, side in enumerate(sides, 1):
-        alone = side.files.subset(~paired[side.stems])
-        if alone:
-            examples = ", ".join(map(repr, alone.subset(slice(_EXAMPLES)).relpaths()))
-            more = ", ..." if len(alone) > _EXAMPLES else ""
+        alone = np.flatnonzero(~paired[side.numbers])
+        if len(alone):
+            examples = _names(side.items, alone[:_EXAMPLES]) + ["..."] * (len(alone) > _EXAMPLES)
             findings.append(
-                f"{len(alone):,} file(s) of index {number}, in {alone.root!r} ({examples}{more})"
+                f"{len(alone):,} {noun_for(side.items)}(s) of index {number},"
+                f" in {side.items.root!r} ({', '.join(examples)})"
             )
-    step = (
-        'supply the partners, or pass missing="drop"'
-        if paired.any()
-        else "nothing pairs at all: give each index the root below which the paths are alike"
+    advice = (
+        'supply the partners, or pass missing="drop"' if paired.any() else _nothing_pairs(sides)
     )
-    return ValueError(f"no partner for {' and '.join(findings)}; {step}")
+    return ValueError(f"no partner for {' and '.join(findings)}; {advice}")
+
+
+def _nothing_pairs(sides: List[_Side]) -> str:
+    firsts = (key_chunks(side.items.subset(slice(1)), side.key) for side in sides)
+    keys = [repr(os.fsdecode(key[:-1])) for key in itertools.chain.from_iterable(firsts)]
+    return (
+        "nothing pairs at all: give each index the root below which the paths are alike,"
+        f" or a key= that makes keys such as {' and '.join(keys)} alike"
+    )

@@ -5,10 +5,12 @@ A column is a ``TextColumn``, or a read-only 1-D numpy array of int64, float64 o
 
 import itertools
 import operator
+from array import array
 from typing import TYPE_CHECKING, Any, Iterable, Iterator, List, Sequence, Union, overload
 
-from ..packed import numbers_in, pack_numbers
+from ..packed import numbers_in
 from ..system.shared_memory import Frozen, freeze, view_of
+from .positions import checked_position, is_position
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 Column = Union["TextColumn", "NDArray[Any]"]
 
 _SHOWN = 5
+_CHUNK_VALUES = 1 << 12
 
 
 class TextColumn(Sequence[str]):
@@ -31,9 +34,12 @@ class TextColumn(Sequence[str]):
 
     @classmethod
     def of(cls, values: Iterable[str]) -> "TextColumn":
-        encoded = [value.encode("utf-8", "surrogatepass") for value in values]
-        offsets = pack_numbers(itertools.accumulate([0, *map(len, encoded)]))
-        return cls(freeze(b"".join(encoded)), freeze(offsets))
+        text, offsets, remaining = bytearray(), array("q", [0]), iter(values)
+        for chunk in iter(lambda: list(itertools.islice(remaining, _CHUNK_VALUES)), []):
+            encoded = [value.encode("utf-8", "surrogatepass") for value in chunk]
+            offsets.extend(itertools.accumulate([offsets.pop(), *map(len, encoded)]))
+            text += b"".join(encoded)
+        return cls(freeze(text), freeze(memoryview(offsets).cast("B")))
 
     def __len__(self) -> int:
         return len(view_of(self.offsets)) // 8 - 1
@@ -45,28 +51,69 @@ class TextColumn(Sequence[str]):
     def __getitem__(self, key: "Union[slice, Sequence[int], NDArray[Any]]") -> "TextColumn": ...
 
     def __getitem__(self, key: Any) -> Union[str, "TextColumn"]:
-        every = range(len(self))
-        if isinstance(key, slice):
-            return self.of(self._decoded(every[key]))
-        if getattr(key, "ndim", 0) == 0 and hasattr(key, "__index__"):
-            if not -len(every) <= operator.index(key) < len(every):
-                raise IndexError(f"position {key} is outside {len(every)} values")
-            return next(self._decoded([every[key]]))
+        if is_position(key):
+            at, offsets = checked_position(key, len(self), "values"), self._offsets()
+            return str(view_of(self.text)[offsets[at] : offsets[at + 1]], "utf-8", "surrogatepass")
+        import numpy as np
+
+        from ..packed.numbers import joined_ranges
         from .selecting import positions_for
 
-        return self.of(self._decoded(positions_for(key, len(every)).tolist()))
+        if isinstance(key, slice):
+            key = np.arange(*key.indices(len(self)))
+        positions, borders = positions_for(key, len(self), "values"), np.asarray(self._offsets())
+        starts, text = borders[positions], np.asarray(view_of(self.text))
+        lengths = borders[positions + 1] - starts
+        chunks = (slice(at, at + _CHUNK_VALUES) for at in range(0, len(starts), _CHUNK_VALUES))
+        chosen = b"".join(text[joined_ranges(starts[at], lengths[at])].tobytes() for at in chunks)
+        return TextColumn(freeze(chosen), freeze(np.append(0, np.cumsum(lengths)).tobytes()))
 
-    def _decoded(self, positions: Iterable[int]) -> Iterator[str]:
-        text, offsets = view_of(self.text), numbers_in(view_of(self.offsets))
-        return (str(text[offsets[i] : offsets[i + 1]], "utf-8", "surrogatepass") for i in positions)
+    def _offsets(self) -> memoryview:
+        return numbers_in(view_of(self.offsets))
 
     def __iter__(self) -> Iterator[str]:
-        return self._decoded(range(len(self)))
+        text, offsets = view_of(self.text), self._offsets()
+        return (str(text[a:b], "utf-8", "surrogatepass") for a, b in zip(offsets, offsets[1:]))
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
+        """Compare with a string value by value, as an array does, and with a list as a whole."""
+        if isinstance(other, str):
+            return self._equal_to(other.encode("utf-8", "surrogatepass"))
         if not isinstance(other, (TextColumn, list, tuple)):
             return NotImplemented
         return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __ne__(self, other: object) -> Any:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else equal ^ True
+
+    def _equal_to(self, value: bytes) -> "NDArray[Any]":
+        import numpy as np
+
+        offsets, text = np.asarray(self._offsets()), np.asarray(view_of(self.text))
+        matching = np.flatnonzero(np.diff(offsets) == len(value))
+        for at, byte in enumerate(value):
+            matching = matching[text[offsets[matching] + at] == byte]
+        mask = np.zeros(len(self), dtype=bool)
+        mask[matching] = True
+        return mask
+
+    def isin(self, values: Iterable[str]) -> "NDArray[Any]":
+        """Return a mask of the positions that hold one of these strings."""
+        import numpy as np
+
+        wanted = set(values)
+        if isinstance(values, str) or not all(isinstance(value, str) for value in wanted):
+            raise TypeError("isin takes a list of strings; for one string, use ==")
+        return np.fromiter(map(wanted.__contains__, self), bool, len(self))
+
+    def followed_by(self, other: "TextColumn") -> "TextColumn":
+        import numpy as np
+
+        ours, theirs = np.asarray(self._offsets()), np.asarray(other._offsets())
+        offsets = np.append(ours, theirs[1:] + ours[-1])
+        text = b"".join([view_of(self.text), view_of(other.text)])
+        return TextColumn(freeze(text), freeze(offsets.tobytes()))
 
     def __repr__(self) -> str:
         shown = [*map(repr, self[:_SHOWN]), *["..."] * (len(self) > _SHOWN)]

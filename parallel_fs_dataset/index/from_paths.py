@@ -7,36 +7,77 @@ The caller's order and repeats are kept in the index's rows. No path leads out o
 import os
 import posixpath
 import re
-from collections import defaultdict
-from typing import Any, Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterable, List, Mapping, Optional, Sequence, Tuple
 
 from ..backends import URL_START, Root, storage_for
 from ..backends.base import Storage
-from ..packed import Files, directory_key, encode_path, pack, pack_numbers
-from ..system.shared_memory import freeze
-from .build.block import Block
-from .build.writing import build_table
-from .columns import Column
+from ..packed import encode_path, pack, unpack
+from .columns import Column, TextColumn
+from .data_frames import columns_from
+from .from_packed import index_of_packed
 from .view import IndexView
 
 Place = Callable[[int], str]  # says where the path at a position came from, for an error
 
+_UNTIDY = re.compile(rb"/\.{0,2}/")
 URL = re.compile(URL_START.encode())
 
 
 def from_paths(
-    relpaths: Iterable[Root], root: Root, storage_options: Optional[Mapping[str, Any]]
+    relpaths: Iterable[Root],
+    root: Root,
+    storage_options: Optional[Mapping[str, Any]],
+    columns: Any = None,
 ) -> IndexView:
     if isinstance(relpaths, (str, bytes, os.PathLike)):
         raise TypeError("relpaths is one path; pass a list, or read a file with from_manifest()")
+    if hasattr(relpaths, "iloc") and getattr(relpaths, "ndim", 1) == 2:
+        frame: Any = relpaths  # iterating over it would give the names of its columns
+        if "path" not in frame:
+            raise TypeError(
+                "relpaths is a DataFrame with no column named 'path';"
+                " pass from_paths(frame[name], root, columns=frame)"
+            )
+        relpaths, columns = frame["path"], frame if columns is None else columns
     storage = storage_for(root, storage_options)
+    given = relpaths.tolist() if hasattr(relpaths, "tolist") else list(relpaths)
+    checked = {} if columns is None else columns_from(columns, given)
+    return index_of_packed(storage, [_checked(storage, given)], checked, *stat_columns(checked))
+
+
+def pack_texts(paths: List[Any]) -> Optional[bytes]:
+    """Pack strings in one step. Return None if any path needs a closer look."""
+    try:
+        packed = encode_path("\0".join(paths)) + b"\0"
+    except (TypeError, UnicodeEncodeError):
+        return None
+    return packed if packed.count(0) == len(paths) else None
+
+
+def _checked(storage: Storage, given: List[Any]) -> bytes:
+    """Return the paths relative to the root and packed, or raise for the first that is bad."""
+    packed = pack_texts(given)
+    tidy = packed and relative_if_tidy(storage, packed, len(given))
+    if tidy:
+        return tidy
     place = "relpaths[{}]".format
-    paths = [_encoded(path, position) for position, path in enumerate(relpaths)]
+    paths = [_encoded(path, position) for position, path in enumerate(given)]
     relative = relative_to(storage, paths, place)
     for position, path in enumerate(relative):
         if is_directory(path):
             raise ValueError(f"{place(position)}: {shown(paths[position])} does not name a file")
-    return index_of(storage, relative)
+    return pack(relative)
+
+
+def stat_columns(columns: Mapping[str, Column]) -> Tuple[Any, Any]:
+    """Return the columns that hold sizes and mtimes, as ``pfsd list`` names them, or None."""
+    whole = {
+        name.lower().replace(" ", "_"): column
+        for name, column in reversed(list(columns.items()))
+        if not isinstance(column, TextColumn) and column.dtype.kind == "i"
+    }
+    sizes = whole.get("size")
+    return None if sizes is None or (sizes < 0).any() else sizes, whole.get("mtime_ns")
 
 
 def _encoded(path: Root, position: int) -> bytes:
@@ -64,19 +105,14 @@ def relative_to(storage: Storage, paths: List[bytes], place: Place) -> List[byte
 
     One that can only be a directory ends in a slash, or is empty. One outside the root raises.
     """
-    packed = b"\0" + pack(paths)
-    if packed.count(0) != len(paths) + 1:
+    packed = pack(paths)
+    if packed.count(0) != len(paths):
         position = next(at for at, path in enumerate(paths) if 0 in path)
         raise ValueError(f"{place(position)}: {shown(paths[position])} holds a NUL; no path does")
+    tidy = relative_if_tidy(storage, packed, len(paths))
+    if tidy is not None:
+        return unpack(tidy)
     prefix, suffix = encode_path(storage.prefix), encode_path(storage.suffix)
-    if not suffix:
-        # Nearly every list is tidy once a prefix that all its paths share is cut off.
-        for lead in (b"\0" + prefix, b"\0./"):
-            if packed.count(lead) == len(paths):
-                packed = packed.replace(lead, b"\0")
-                break
-        if _is_tidy(packed):
-            return packed.split(b"\0")[1:-1]
     relative = []
     for position, path in enumerate(paths):
         within = inside(path, prefix, suffix)
@@ -89,9 +125,25 @@ def relative_to(storage: Storage, paths: List[bytes], place: Place) -> List[byte
     return relative
 
 
+def relative_if_tidy(storage: Storage, packed: bytes, count: int) -> Optional[bytes]:
+    """Return the relative paths if they need no tidying, once a lead that all have is removed.
+
+    That holds for nearly every list, and takes no loop in Python.
+    """
+    if storage.suffix:
+        return None
+    marked = b"\0" + packed
+    for lead in (b"\0" + encode_path(storage.prefix), b"\0./"):
+        if marked.startswith(lead) and marked.count(lead) == count:
+            marked = marked.replace(lead, b"\0")
+            packed = marked[1:]
+            break
+    return packed if _is_tidy(marked) else None
+
+
 def _is_tidy(packed: bytes) -> bool:
     slashed = packed.replace(b"\0", b"/")
-    return not (b"//" in slashed or b"/./" in slashed or b"/../" in slashed)
+    return not _UNTIDY.search(slashed)
 
 
 def is_full(path: bytes) -> bool:
@@ -153,35 +205,4 @@ def index_of(
     mtimes: Optional[Sequence[int]] = None,
 ) -> IndexView:
     """Make an index of tidy relative paths. The other arguments have a value for each path."""
-    by_directory: Dict[bytes, List[bytes]] = defaultdict(list, {b"": []})
-    for path in dict.fromkeys(relpaths):
-        by_directory[path[: path.rfind(b"/") + 1]].append(path)
-    directories = sorted(by_directory, key=directory_key)
-    in_order: List[bytes] = []
-    names, counts = [], []
-    for directory in directories:
-        paths = sorted(by_directory.pop(directory))
-        in_order += paths
-        counts.append(len(paths))
-        names.append((b"\0" + pack(paths)).replace(b"\0" + directory, b"\0")[1:])
-
-    rows = None
-    if in_order != relpaths:
-        row_of = dict(zip(in_order, range(len(in_order))))
-        rows = list(map(row_of.__getitem__, relpaths))
-    files = Files(b"".join(names), _by_row(sizes, rows), _by_row(mtimes, rows))
-    block = Block(pack(directories), pack_numbers(counts), pack_numbers(map(len, names)), files)
-    return IndexView(
-        storage,
-        build_table([block], stat=sizes is not None and mtimes is not None),
-        rows=None if rows is None else freeze(pack_numbers(rows)),
-        columns=columns,
-    )
-
-
-def _by_row(numbers: Optional[Sequence[int]], rows: Optional[List[int]]) -> bytes:
-    """Pack numbers in the table's order. A repeated path takes its last."""
-    if numbers is None or rows is None:
-        return pack_numbers(numbers or ())
-    at_row = dict(zip(rows, numbers))
-    return pack_numbers(map(at_row.__getitem__, range(len(at_row))))
+    return index_of_packed(storage, [pack(relpaths)], columns, sizes, mtimes)

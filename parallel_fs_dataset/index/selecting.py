@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def positions_for(key: Any, length: int) -> "NDArray[np.int64]":
+def positions_for(key: Any, length: int, noun: str = "files") -> "NDArray[np.int64]":
     """Turn a mask, or positions that may be negative, into checked positions."""
     chosen = np.asarray(key)
     if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "biu"):
@@ -18,11 +18,11 @@ def positions_for(key: Any, length: int) -> "NDArray[np.int64]":
         )
     if chosen.dtype.kind == "b":
         if len(chosen) != length:
-            raise IndexError(f"the mask has {len(chosen)} values for {length} files")
+            raise IndexError(f"the mask has {len(chosen)} values for {length} {noun}")
         return np.flatnonzero(chosen).astype(np.int64, copy=False)
     outside = chosen[(chosen < -length) | (chosen >= length)]
     if outside.size:
-        raise IndexError(f"position {outside[0]} is outside {length} files")
+        raise IndexError(f"position {outside[0]} is outside {length} {noun}")
     positions = chosen.astype(np.int64)
     positions[positions < 0] += length
     return positions
@@ -31,7 +31,13 @@ def positions_for(key: Any, length: int) -> "NDArray[np.int64]":
 def rows_at(rows: Sequence[int], positions: "NDArray[np.int64]") -> "NDArray[np.int64]":
     if isinstance(rows, range):
         return rows.start + positions * rows.step
-    return np.asarray(rows, dtype=np.int64)[positions]
+    return np.asarray(rows)[positions].astype(np.int64, copy=False)
+
+
+def row_array(rows: Sequence[int]) -> "NDArray[np.int64]":
+    if isinstance(rows, range):
+        return np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
+    return np.asarray(rows).astype(np.int64, copy=False)
 
 
 def numbers_at(column: memoryview, rows: Sequence[int]) -> "NDArray[np.int64]":

@@ -4,13 +4,26 @@ Every package below ``api`` works on views. The public ``FileIndex`` is a shell 
 """
 
 import copy
-import operator
+import itertools
 import os
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, Mapping, Optional, Sequence, Union
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Iterable,
+    Iterator,
+    List,
+    Mapping,
+    Optional,
+    Sequence,
+    Tuple,
+    Union,
+)
 
 from ..backends.base import Storage
-from ..packed import numbers_in, pack
+from ..packed import numbers_in, pack_numbers
+from ..packed.keys import Sections, paths_at
 from ..system.shared_memory import Frozen, freeze, view_of
+from .positions import checked_position
 from .stats import FilteredCounts, Stats
 from .table import Table
 
@@ -19,6 +32,20 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 _CHUNK_FILES = 1 << 12
+
+# For each split that an index is a side of: the seed, and where the side's hashes begin and end.
+HashRanges = Tuple[Tuple[int, float, float], ...]
+
+
+def sections_of(table: Table) -> Sections:
+    sections = table.sections
+    return (
+        sections["directories"],
+        sections["directory_marks"],
+        sections["starts"],
+        sections["names"],
+        sections["name_marks"],
+    )
 
 
 class IndexView:
@@ -44,6 +71,7 @@ class IndexView:
         self.left_out = left_out or FilteredCounts()
         self.columns: Mapping[str, Any] = dict(columns or {})  # each by position in this view
         self.known_fingerprint = fingerprint
+        self.hash_ranges: HashRanges = ()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self):
@@ -66,6 +94,11 @@ class IndexView:
         selection = self.selection
         return selection if isinstance(selection, range) else numbers_in(view_of(selection))
 
+    def row_array(self) -> "NDArray[int64]":
+        from .selecting import row_array
+
+        return row_array(self.rows)
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -84,11 +117,8 @@ class IndexView:
 
     def relative(self, position: int) -> bytes:
         """Return one file's path, as its storage takes it."""
-        try:
-            row = self.rows[operator.index(position)]
-        except IndexError:
-            raise IndexError(f"position {position} is outside {len(self)} files") from None
-        return self.table.path(row)
+        rows = self.rows
+        return self.table.path(rows[checked_position(position, len(rows))])
 
     def path(self, position: int) -> str:
         return self.storage.path(self.relative(position))
@@ -100,11 +130,15 @@ class IndexView:
             yield from table.packed_paths(rows.start, rows.stop, prefix)
             return
         for start in range(0, len(rows), _CHUNK_FILES):
-            yield pack(prefix + table.path(row) for row in rows[start : start + _CHUNK_FILES])
+            chunk = rows[start : start + _CHUNK_FILES]
+            packed = chunk.cast("B") if isinstance(chunk, memoryview) else pack_numbers(chunk)
+            yield paths_at(sections_of(table), packed, prefix)
+
+    def relpath_chunks(self) -> Iterator[List[str]]:
+        return (os.fsdecode(chunk[:-1]).split("\0") for chunk in self.packed_paths())
 
     def relpaths(self) -> Iterator[str]:
-        for chunk in self.packed_paths():
-            yield from os.fsdecode(chunk[:-1]).split("\0")
+        return itertools.chain.from_iterable(self.relpath_chunks())
 
     def numbers(self, name: str) -> "Optional[NDArray[int64]]":
         """Return a number column of the table by position, in numpy, or None if it has none."""

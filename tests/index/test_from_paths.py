@@ -1,13 +1,16 @@
 import os
 import pathlib
 import pickle
+from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
+from parallel_fs_dataset.index import from_packed
+from parallel_fs_dataset.packed import pack
 
 from_paths = pfs.FileIndex.from_paths
 
@@ -76,3 +79,16 @@ def test_a_bad_path_is_refused_with_its_position(path, cause):
 def test_what_is_no_list_of_paths_is_a_type_error(relpaths):
     with pytest.raises(TypeError, match="relpaths"):
         from_paths(relpaths, "/data")
+
+
+@settings(max_examples=20)
+@given(relpaths=st.lists(relpath, max_size=200), run_bytes=st.sampled_from([1, 100, 400]))
+def test_a_list_sorted_in_runs_gives_the_same_table(relpaths, run_bytes):
+    relpaths = relpaths + [b"many/%d" % (number * 7 % 90) for number in range(120)]
+    whole = unwrap(from_paths(relpaths, "/data", columns={"size": list(map(len, relpaths))}))
+    pieces = [pack(relpaths[at : at + 9]) for at in range(0, len(relpaths) + 9, 9)]
+
+    with mock.patch.object(from_packed, "RUN_BYTES", run_bytes):
+        index = from_packed.index_of_packed(whole.storage, pieces, sizes=whole.columns["size"])
+
+    assert (list(index.rows), index.table.sections) == (list(whole.rows), whole.table.sections)
