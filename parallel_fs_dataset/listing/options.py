@@ -115,12 +115,19 @@ def _extensions(name: str, value: Any) -> Tuple[str, ...]:
 
 
 def _patterns(name: str, value: Any) -> Tuple[str, ...]:
+    from .braces import expand
     from .globs import check_pattern
 
     patterns = _texts(name, value)
     for pattern in patterns:
         check_pattern(name, pattern)
-    return patterns
+    # An empty choice, as in "{,val}", names nothing.
+    choices = {
+        choice for pattern in patterns for choice in expand(name, pattern) if choice.strip("/")
+    }
+    for choice in choices.difference(patterns):
+        check_pattern(name, choice)
+    return tuple(sorted(choices))
 
 
 def check_flag(name: str, value: Any) -> bool:

@@ -8,6 +8,7 @@ from ..backends import Root, storage_for
 from ..backends.base import Storage
 from ..index import IndexView
 from ..system.user_warnings import warn
+from .junk import warn_of_junk
 from .options import Options
 from .progress import Progress
 from .totals import warn_of_skips
@@ -21,6 +22,7 @@ def list_with(root: Union[Root, Storage], options: Options) -> IndexView:
         index = _list(storage, options, progress)
         progress.finish(index.stats)
     warn_of_skips(index.errors)
+    warn_of_junk(index)
     return index
 
 

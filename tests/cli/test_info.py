@@ -28,6 +28,7 @@ def test_json_has_every_count(root):
         "classes": {"cat": 2, "dog": 1},
         "extensions": {"jpg": 2, "": 1, "gz": 1},
         "bytes": 2025,
+        "junk": None,
         "sizes": {"min": 0, "p10": 0, "median": 5, "p90": 2000, "p99": 2000, "max": 2000},
         "empty_files": 1,
         "empty_examples": ["cat/1.jpg"],
@@ -76,3 +77,12 @@ def test_empty_folder_and_skips_are_reported(tree):
     assert done.returncode == 3
     assert b"0 files in 1 directory" in done.stdout
     assert b"paths skipped after an error  1" in done.stdout
+
+
+def test_files_left_by_a_nas_get_a_line_with_the_flags_that_exclude_them(tree):
+    root = tree(["cat/1.jpg", "cat/@eaDir/1.jpg/THUMB.jpg", "cat/Thumbs.db"])
+
+    shown = output_of("info", root).decode()
+
+    assert "2 files left by a NAS or by Windows" in shown
+    assert "--exclude '@eaDir/' --exclude 'Thumbs.db'" in shown

@@ -3,9 +3,11 @@
 import argparse
 import collections
 import os
+import warnings
 from typing import Any, Counter, Dict, List, Mapping, Optional
 
 from ...index import IndexView
+from ...listing.junk import Junk, JunkWarning, find_junk
 from .. import exits, flags, ranks
 from ..output import messages
 from ..output.destination import show
@@ -39,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     options = flags.options_from(arguments, stat=True)
     storage = flags.storage_from(arguments.source, options)
+    warnings.simplefilter("ignore", JunkWarning)  # the report says it
     with ranks.joined(options) as rank:
         index = read_source(storage, options)
     if rank.number:
@@ -60,6 +63,7 @@ def _report(index: IndexView) -> Dict[str, Any]:
         extensions.update([name[name.rfind(b".", 1) + 1 or len(name) :].lower() for name in names])
     in_root = classes.pop(b"", 0)
     sizes, left_out = index.numbers("sizes"), index.left_out
+    junk = find_junk(index)
     empty = None if sizes is None else (sizes == 0).nonzero()[0]
     return {
         "root": index.root,
@@ -73,6 +77,7 @@ def _report(index: IndexView) -> Dict[str, Any]:
         "sizes": _spread(sizes),
         "empty_files": None if empty is None else len(empty),
         "empty_examples": [] if empty is None else [*index.subset(empty[:_MOST_ROWS]).relpaths()],
+        "junk": junk._asdict() if junk else None,
         "left_out": {
             "hidden": index.stats.hidden,
             "files": left_out.files,
@@ -119,6 +124,14 @@ def _lines(report: Mapping[str, Any]) -> List[str]:
         lines += ["  ..."] * (report["empty_files"] > _MOST_ROWS)
     elif files:
         lines += ["", "sizes were not recorded; list or index with --stat"]
+    if report["junk"]:
+        junk = Junk(**report["junk"])
+        lines += [
+            "",
+            f"{counted(junk.files, 'file')} left by a NAS or by Windows",
+            f"  such as {escape_name(junk.example)}",
+            f"  {escape_name(junk.advice.flags)}",
+        ]
     reasons = {
         "hidden": "hidden names and junk (-H lists them)",
         "files": "files that filters rule out",
