@@ -1,22 +1,3 @@
-"""Look up, cut, rank and hash packed paths. ``scanner.portable_keys`` documents each function."""
+"""Look up, cut, rank and hash packed paths. Other packages take ``scanner.keys`` from here."""
 
-from typing import TYPE_CHECKING
-
-from .. import scanner
-from ..scanner import portable_keys as _active
-from ..scanner.portable_keys import CUT_FIRST_DOT as CUT_FIRST_DOT
-from ..scanner.portable_keys import CUT_LAST_DOT as CUT_LAST_DOT
-from ..scanner.portable_keys import CUT_LAST_SLASH as CUT_LAST_SLASH
-from ..scanner.portable_keys import Sections as Sections
-
-if not TYPE_CHECKING and scanner.NAME == "C":
-    from ..scanner import _native as _active
-
-cut_paths = _active.cut_paths
-ending_with = _active.ending_with
-find_rows = _active.find_rows
-hash_keys = _active.hash_keys
-natural_keys = _active.natural_keys
-paths_at = _active.paths_at
-rank_keys = _active.rank_keys
-sort_paths = _active.sort_paths
+from ..scanner.keys import *  # noqa: F403
