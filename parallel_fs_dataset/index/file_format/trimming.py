@@ -1,7 +1,7 @@
 """Cut a sub-index's table down to the rows that it uses.
 
-The first file of each top-level folder stays in the table, unselected. Classes are numbered from
-the table, so a saved sub-index still keeps its parent's numbering.
+One file for each name of a top-level or parent folder stays in the table, unselected. Classes are
+numbered from the table, so a saved sub-index still keeps its parent's numbering.
 """
 
 from typing import Iterator, Sequence, Tuple
@@ -11,6 +11,7 @@ import numpy as np
 from ...packed import Files, take_files
 from ..build.block import BlockMaker
 from ..build.writing import build_table
+from ..labels import FOLDER_LABELS, FolderLabels
 from ..table import Table
 
 _FILES_A_BLOCK = 1 << 16
@@ -41,10 +42,6 @@ def trimmed(table: Table, rows: Sequence[int]) -> Tuple[Table, memoryview]:
 
 
 def _first_of_each_folder(table: Table) -> Iterator[int]:
-    row = 0
-    while row < len(table):
-        yield row
-        number = table.directory_of(row)
-        top = table.directories[number].partition(b"/")
-        after = table.subtree_end(top[0] + b"/", number) if top[1] else number + 1
-        row = table.starts[after]
+    for level in FOLDER_LABELS:
+        labels = FolderLabels(table, level)
+        yield from labels.starts.array[np.unique(labels.runs.array, return_index=True)[1]]
