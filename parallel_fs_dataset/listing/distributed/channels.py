@@ -2,6 +2,9 @@
 
 Threads do the waiting. Every connection also carries a ping each second, whatever the caller is
 doing, so a rank that is only busy is never taken for one that is frozen or cut off.
+
+One thread starts every send. In the caller's thread, a KeyboardInterrupt could land between two
+frames of a message, and the peer would then read the next message as the rest of this one.
 """
 
 import contextlib
@@ -9,9 +12,11 @@ import functools
 import pickle
 import threading
 import time
-from typing import Any, Callable, NamedTuple, Optional, Set, Tuple
+from typing import Any, Callable, List, NamedTuple, Optional, Set, Tuple
 
+from ...pool.interface import TICK
 from ...pool.mailbox import Mailbox
+from .stopwatch import Stopwatch
 from .transports.base import Communicator
 
 COORDINATOR = 0
@@ -47,11 +52,12 @@ class Channels:
         self._open: Set[int] = set(peers)
         self._broken: Set[int] = set()
         self._inbox = Mailbox()
+        self._outbox = Mailbox()
         self._sends = Mailbox()
-        self._sending = threading.Lock()
         self._closing = threading.Event()
         thread = functools.partial(threading.Thread, name="pfsd-channel", daemon=True)
-        self._threads = [thread(target=self._ping), thread(target=self._await_sends)]
+        self._sender = thread(target=self._start_sends)
+        self._threads = [self._sender, thread(target=self._ping), thread(target=self._await_sends)]
         self._threads += (thread(target=self._listen, args=[peer]) for peer in peers)
 
     def start(self) -> None:
@@ -63,7 +69,7 @@ class Channels:
         if peer == self._rank:
             self._inbox.put((peer, message))
         else:
-            self._transmit(peer, pickle.dumps(message, protocol=4))
+            self._outbox.put((peer, pickle.dumps(message, protocol=4)))
 
     def receive(self, timeout: float) -> Optional[Tuple[int, Any]]:
         """Return a sender and its message, or None if none came in time."""
@@ -71,18 +77,27 @@ class Channels:
         return received
 
     def await_confirmations(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while self._open and time.monotonic() < deadline:
+        stopwatch = Stopwatch()
+        while self._open and stopwatch.read() < seconds:
             time.sleep(0.002)
 
     def close(self) -> None:
         self._closing.set()
-        self._sends.put(None)
-        self._communicator.close()
-        deadline = time.monotonic() + _CLOSE_SECONDS
-        for thread in self._threads:
-            if thread.ident is not None:
-                thread.join(max(0, deadline - time.monotonic()))
+        self._outbox.put(None)
+        try:
+            _join([self._sender])  # it may still hold the confirmation of rank 0's last message
+        finally:
+            self._communicator.close()
+        _join(self._threads)
+
+    def _start_sends(self) -> None:
+        try:
+            for peer, data in iter(self._outbox.get, None):
+                self._transmit(peer, data)
+        except Exception as error:  # no memory
+            self._inbox.put((self._rank, error))
+        finally:
+            self._sends.put(None)
 
     def _transmit(self, peer: int, data: bytes) -> None:
         view = memoryview(data)
@@ -90,9 +105,8 @@ class Channels:
         for start in range(0, len(data), FRAME_BYTES):
             frames.append(bytearray(view[start : start + FRAME_BYTES]))
         try:
-            with self._sending:
-                for frame in frames:
-                    self._sends.put(self._communicator.start_sending(peer, _CHANNEL, frame))
+            for frame in frames:
+                self._sends.put(self._communicator.start_sending(peer, _CHANNEL, frame))
         except ConnectionError:
             self._broken.add(peer)
 
@@ -109,17 +123,18 @@ class Channels:
                 wait()
 
     def _ping(self) -> None:
-        # Time is counted in pings, so suspending and resuming a whole job causes no timeout.
+        stopwatch, now = Stopwatch(), 0.0
         while not self._closing.wait(_PING_SECONDS):
+            before, now = now, stopwatch.read()
             for peer in self._open.copy():
-                self._quiet_seconds[peer] += _PING_SECONDS
+                self._quiet_seconds[peer] += now - before
                 # A connection that ends in the middle of a frame may not wake its listener.
                 if peer in self._broken and self._quiet_seconds[peer] > _PING_SECONDS:
                     self._lose(peer, silent=False)
                 elif self._quiet_seconds[peer] > self._timeout + _PING_SECONDS:
                     self._lose(peer, silent=True)
                 else:
-                    self._transmit(peer, b"")
+                    self._outbox.put((peer, b""))
 
     def _listen(self, peer: int) -> None:
         try:
@@ -149,3 +164,10 @@ class Channels:
         self._communicator.receive(peer, _CHANNEL, frame)
         self._quiet_seconds[peer] = 0.0
         return frame
+
+
+def _join(threads: List[threading.Thread]) -> None:
+    stopwatch = Stopwatch()
+    for thread in threads:
+        while thread.is_alive() and stopwatch.read() < _CLOSE_SECONDS:
+            thread.join(TICK)

@@ -5,10 +5,13 @@ import multiprocessing
 import os
 import threading
 import time
+import types
+from unittest import mock
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
-from tests.support.clock import IdleClock
+from parallel_fs_dataset.listing.distributed import run, stopwatch
+from tests.support.clock import IdleClock, watchdog_clock
 from tests.support.leaks import read_or_empty
 from tests.support.overlap import hold
 from tests.support.storages import LocalStorage
@@ -25,6 +28,21 @@ def together(root, by_rank=None, **options):
     """List, with other options on some ranks."""
     options = {"root": root, "walkers": 1, **options, **(by_rank or {}).get(rank(), {})}
     return pfs.list_files(**{"distributed": True, **options})
+
+
+def on_idle_clocks(test_process, *arguments, **options):
+    """List, and time each wait for another rank on a clock that stands while any rank is busy."""
+    # One reading adds at most a tenth of the clock's speed, and the pings read it once a second.
+    idle = mock.patch.object(stopwatch, "time", IdleClock(test_process, speed=10))
+    with idle, watchdog_clock(types.SimpleNamespace(monotonic=float)):  # no walker is timed
+        return together(*arguments, **options)
+
+
+def with_short_silences(test_process, storage):
+    """Give up on a rank after 5 s of silence. Connecting has a real timeout, which stays long."""
+    connect = run.connect
+    with mock.patch.object(run, "connect", lambda choice, _, root: connect(choice, 100, root)):
+        return on_idle_clocks(test_process, storage, concurrency=1, stall_timeout=5)
 
 
 def the_one(errors):

@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import signal
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -11,10 +12,21 @@ from unittest import mock
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.listing.distributed import run
 from tests.support.clock import idle_clock
 from tests.tools import ranks
 
-from .orders import CLASSES, Watched, large_index, once_all_news_is_in, rank, the_one, together
+from .orders import (
+    CLASSES,
+    Watched,
+    large_index,
+    on_idle_clocks,
+    once_all_news_is_in,
+    rank,
+    the_one,
+    together,
+    with_short_silences,
+)
 
 pytest.importorskip("torch")
 
@@ -111,7 +123,7 @@ def test_ranks_may_differ_in_how_hard_they_work(job, tree):
 def test_rank_that_never_calls_is_named_and_is_in_step_for_the_next_listing(job, tree):
     root = tree(CLASSES)
 
-    error = the_one(job.call(together, root, stall_timeout=1, ranks=[0, 1, 3]))
+    error = the_one(job.call(on_idle_clocks, os.getpid(), root, stall_timeout=1, ranks=[0, 1, 3]))
 
     assert (type(error), error.filename) == (pfs.ListingStalledError, root)
     assert error.strerror.startswith("rank 2 did not join the listing in 5 s")
@@ -169,7 +181,7 @@ def test_ctrl_c_on_one_rank_ends_the_others(job, tree, interrupted):
     interrupt = functools.partial(interrupt_and_wait, job.pids[interrupted])
     storage = Watched(tree(CLASSES), faults={interrupted: interrupt})
 
-    answers = job.call(together, storage, concurrency=1)
+    answers = job.call(on_idle_clocks, os.getpid(), storage, concurrency=1)
 
     assert type(answers.pop(interrupted)) is KeyboardInterrupt
     assert the_one(answers).strerror.startswith(f"rank {interrupted}: interrupted")
@@ -178,6 +190,35 @@ def test_ctrl_c_on_one_rank_ends_the_others(job, tree, interrupted):
 def interrupt_and_wait(pid):
     os.kill(pid, signal.SIGINT)
     time.sleep(600)
+
+
+def interrupted_after_a_header(interrupted, test_process, root):
+    connect = run.connect
+
+    def connect_and_spy(*arguments):
+        communicator = connect(*arguments)
+        start_sending = communicator.start_sending
+
+        def start_and_interrupt(peer, channel, frame):
+            wait = start_sending(peer, channel, frame)
+            if rank() == interrupted and any(frame):  # a ping is all zeros
+                communicator.start_sending = start_sending
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            return wait
+
+        communicator.start_sending = start_and_interrupt
+        return communicator
+
+    with mock.patch.object(run, "connect", connect_and_spy):
+        return on_idle_clocks(test_process, root)
+
+
+@pytest.mark.parametrize("interrupted", [0, 2])
+def test_ctrl_c_between_the_frames_of_a_message_ends_the_others(job, tree, interrupted):
+    answers = job.call(interrupted_after_a_header, interrupted, os.getpid(), tree(CLASSES))
+
+    assert type(answers.pop(interrupted)) is KeyboardInterrupt
+    assert the_one(answers).strerror.startswith(f"rank {interrupted}: interrupted")
 
 
 def test_death_of_rank_0_and_its_store_is_named_by_the_others(tree):
@@ -213,7 +254,7 @@ def test_frozen_rank_is_named_by_the_others(tree):
     with ranks.forked(3) as job:
         freeze = once_all_news_is_in(signal_rank(job, 1, signal.SIGSTOP))
         storage = Watched(tree(CLASSES), faults={1: freeze})
-        job.order(together, storage, concurrency=1, stall_timeout=5)
+        job.order(with_short_silences, os.getpid(), storage)
 
         error = the_one(job.answers([0, 2]))
 

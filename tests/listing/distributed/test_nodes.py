@@ -13,7 +13,15 @@ import parallel_fs_dataset as pfs
 from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
 
-from .orders import CLASSES, Watched, large_index, once_all_news_is_in, the_one, together
+from .orders import (
+    CLASSES,
+    Watched,
+    large_index,
+    once_all_news_is_in,
+    the_one,
+    together,
+    with_short_silences,
+)
 
 pytest.importorskip("torch")
 pytestmark = pytest.mark.once
@@ -76,7 +84,7 @@ def test_each_node_holds_one_copy_of_the_same_index(cluster):
 def test_cut_cable_is_raised_on_both_sides_and_listing_works_once_it_is_back(cluster, tree):
     storage = Watched(tree(CLASSES), faults={1: functools.partial(set_cable, NODES[1], "down")})
 
-    errors = cluster.call(together, storage, concurrency=1, stall_timeout=5)
+    errors = cluster.call(with_short_silences, os.getpid(), storage)
     set_cable(NODES[1], "up")
 
     assert [type(error) for error in errors] == [pfs.ListingStalledError] * 3

@@ -1,6 +1,7 @@
 """Ranks list once between them, and all get what one process would."""
 
 import collections
+import contextlib
 import datetime
 import errno
 import os
@@ -182,18 +183,33 @@ def test_listings_leave_no_socket_thread_or_process(job, tree):
     assert job.call(resources) == before
 
 
+def impatient_group():
+    """The timeout also limits connecting, so on a busy machine that takes several attempts."""
+    made = [False] * 2
+    while not all(made):
+        group = None
+        with contextlib.suppress(RuntimeError):
+            group = dist.new_group(timeout=datetime.timedelta(seconds=2))
+        dist.all_gather_object(made, group is not None)
+    return group
+
+
 def between_collectives(storage):
     import torch
 
-    dist.barrier()  # a rank that comes late must not use up the new group's timeout
-    impatient = dist.new_group(timeout=datetime.timedelta(seconds=2))
+    impatient = impatient_group()
     number = torch.tensor([rank() + 1])
     # Rank 0 is in a collective of the job's while it lists, and the others join that afterwards.
     pending = dist.all_reduce(number, async_op=True) if rank() == 0 else None
     index = together(storage, distributed=impatient, concurrency=1)
     (pending or dist.all_reduce(number, async_op=True)).wait()
-    dist.all_reduce(number, group=impatient)
-    return len(index), index.stats.seconds > 2, number.item()
+    others = torch.zeros_like(number)
+    for each in (
+        dist.isend(number, 1 - rank(), impatient),
+        dist.irecv(others, 1 - rank(), impatient),
+    ):
+        each.wait(datetime.timedelta(seconds=100))
+    return len(index), index.stats.seconds > 2, (number + others).item()
 
 
 def test_listing_outlasts_the_groups_timeout_and_leaves_its_collectives_alone(tree):

@@ -11,6 +11,7 @@ import os
 import time
 from typing import Any, Sequence
 
+from ..stopwatch import Stopwatch
 from .base import name_ranks
 
 _OPEN = "open"  # followed by rank 0's nonce, once it has come
@@ -69,7 +70,7 @@ class Rendezvous:
             # This is only where the search for an open round starts, so it may lag.
             self._store.set("first", str(self._number))
             self._propose(fresh)
-        answered, waited, pause = "", 0.0, 0.001
+        answered, stopwatch, pause = "", Stopwatch(), 0.001
         while self._state.startswith(_OPEN):
             if answered != self._state:
                 answered = self._state
@@ -82,13 +83,13 @@ class Rendezvous:
             elif self._abandoned:
                 me = name_ranks([self._job_ranks[self._rank]])
                 self._propose(f"{me} was interrupted before all ranks had come")
-            elif waited >= timeout:
+            elif stopwatch.read() >= timeout:
                 absent = [name for at, name in enumerate(self._job_ranks) if not self._count(at)]
                 names = name_ranks(absent or self._job_ranks[:1])
                 self._propose(f"{names} did not join the listing in {timeout:g} s")
             else:
                 time.sleep(pause)
-                waited, pause = waited + pause, min(pause * 1.2, _LONGEST_PAUSE)
+                pause = min(pause * 1.2, _LONGEST_PAUSE)
                 self._state = self._store.get(str(self._number)).decode()
 
     def _first_of_outcomes(self, outcome: str) -> str:
