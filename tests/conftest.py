@@ -8,6 +8,7 @@ pytest_plugins = [
     "tests.support.requirements",
     "tests.support.mounts",
     "tests.support.trees",
+    "tests.support.reading",
     "tests.support.s3",
     "tests.support.places",
     "tests.support.daos",

@@ -18,6 +18,7 @@ from typing import (
 )
 
 from ..backends import Root
+from ..backends.reader import DEFAULT_TIMEOUT, Contents
 from ..index import IndexView
 from ..index.positions import checked_position, is_position
 from ..index.stats import Stats
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from ..index.group import GroupsView
+    from ..reading import FileReader
 
 
 class FileIndex(Sequence[str]):
@@ -125,11 +127,31 @@ class FileIndex(Sequence[str]):
 
     def read(self, position: int) -> bytes:
         """Return one file's contents."""
-        return self._view.storage.reader.read([self._view.relative(position)])[0]
+        return _or_raise(self._reader(DEFAULT_TIMEOUT).read([self._position(position)])[0])
+
+    def read_many(
+        self, positions: Iterable[int], *, read_timeout: Optional[float] = DEFAULT_TIMEOUT
+    ) -> Iterator[bytes]:
+        """Yield these files' contents in that order, reading ahead as the datasets do.
+
+        A file's error is raised at its turn. A caller who catches it can go on to the next file.
+        """
+        if isinstance(positions, (str, bytes)) or not hasattr(positions, "__iter__"):
+            raise TypeError(f"read_many takes positions, not {positions!r}; for one, use read")
+        reader = self._reader(read_timeout)
+        return map(_or_raise, reader.read_each(map(self._position, positions)))
 
     def open(self, position: int) -> BinaryIO:
         """Return one file, open for reading and seekable."""
-        return self._view.storage.reader.open(self._view.relative(position))
+        return self._reader(DEFAULT_TIMEOUT).open(self._position(position))
+
+    def _reader(self, timeout: Optional[float]) -> "FileReader":
+        from ..reading import FileReader, read_options
+
+        return FileReader([self._view], read_options(timeout))
+
+    def _position(self, key: int) -> int:
+        return checked_position(key, len(self._view), "files")
 
     def find(self, relpaths: Iterable[Root]) -> "NDArray[int64]":
         """Return the position of each relative path, or -1 where it is absent."""
@@ -290,6 +312,12 @@ class FileGroups(Sequence[FileIndex]):
         from ..index.split import split
 
         return list(map(FileGroups, split(self._view, fractions, seed, key, stratify)))
+
+
+def _or_raise(contents: Contents) -> bytes:
+    if isinstance(contents, Exception):
+        raise contents
+    return contents
 
 
 def wrap(view: IndexView) -> FileIndex:

@@ -15,6 +15,7 @@ Ranks that got the dataset from one parent share the file too, so each rank has 
 from __future__ import generator_stop
 
 import contextlib
+import copy
 import fcntl
 import os
 import pickle
@@ -98,6 +99,11 @@ class Epochs:
 
     def __setstate__(self, state: Dict[str, Any]) -> None:
         vars(self).update(state, _receiver=os.getpid())
+
+    def copy(self) -> "Epochs":
+        twin = Epochs.__new__(Epochs)
+        vars(twin).update(vars(self), _shared=copy.copy(self._shared))
+        return twin
 
     @property
     def epoch(self) -> int:

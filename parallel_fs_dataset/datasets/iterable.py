@@ -2,12 +2,13 @@
 
 from __future__ import generator_stop
 
-import hashlib
+import copy
 import numbers
 import operator
 from typing import TYPE_CHECKING, Any, Dict, Iterator, Mapping, Optional, Tuple
 
 from ..listing.options import check_flag, one_of
+from ..reading import DEFAULT_TIMEOUT, Folder, Size, read_options
 from ..system.user_warnings import warn
 from . import ranks
 from .epochs import Epochs
@@ -87,6 +88,9 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         rank: Optional[int] = None,
         world_size: Optional[int] = None,
         uneven: "Literal['pad', 'drop', 'keep']" = "pad",
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[ListingOptions]",
     ) -> None:
         order = Order(
@@ -99,8 +103,9 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         self._given_rank = _given_rank(rank, world_size)
         self._pickled_rank: Optional[Partition] = None
         labels = target, target_transform, classes
-        super().__init__(source, transform, *labels, read, on_sample_error, listing_options)
-        self._order = order._replace(files=len(self._first))
+        reading = read, on_sample_error, read_options(read_timeout, local_cache, local_cache_size)
+        super().__init__(source, transform, *labels, *reading, listing_options)
+        self._order = order._replace(files=self._length)
         self._epochs = Epochs()
         self._fingerprint = ""
         self._progress: Optional[_Progress] = None
@@ -108,6 +113,13 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
     def __getstate__(self) -> Dict[str, Any]:
         # A spawned worker has no process group to ask.
         return {**super().__getstate__(), "_pickled_rank": self._known_rank()}
+
+    def __copy__(self) -> "IterableDataset":
+        """The copy starts at the same position, and goes on by itself."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _epochs=self._epochs.copy())
+        twin._progress = copy.copy(self._progress)
+        return twin
 
     def _known_rank(self) -> Optional[Partition]:
         return self._given_rank or ranks.rank_in_group() or self._pickled_rank
@@ -172,15 +184,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
                 f"uneven='drop' leaves out all {self._order.files} file(s), as there are"
                 f" {rank.of} ranks; use uneven='pad'"
             )
-        try:
-            yield from self._fetch(self._order.positions(begin, rank, worker))
-        finally:
-            for reader in self._readers:
-                reader.stop_threads(wait=False)
-
-    def _digest(self) -> str:
-        each = sorted(reader.index.fingerprint() for reader in self._readers)
-        return each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()
+        yield from self._fetch(self._order.positions(begin, rank, worker))
 
     def _settings(self) -> Dict[str, Any]:
         """Return what a state must match. The rank may differ: Lightning gives rank 0's to all."""

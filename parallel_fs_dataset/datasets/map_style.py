@@ -1,10 +1,13 @@
 """``Dataset``: samples by position."""
 
+import itertools
 import operator
-from typing import TYPE_CHECKING, Any, Iterator, List, Optional, Sequence, Tuple
+from typing import TYPE_CHECKING, Any, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
+from ..reading import DEFAULT_TIMEOUT, Folder, InOrder, Size, read_options
 from .pytorch import torch
 from .samples import ORDER_ARGUMENTS, Classes, Fetched, Samples, Source, Target, Transform
+from .wrappers import bypassed_wrapper
 
 if TYPE_CHECKING:
     from typing import Literal
@@ -28,6 +31,10 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
             left out.
         read: a sample is the file's ``"bytes"``, an open ``"file"``, or its full ``"path"``.
         on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
+        read_timeout: seconds that a read may go without progress. None waits for ever.
+        local_cache: a folder on this node's disk that keeps what was read.
+        local_cache_size: bytes, or a size such as ``"200G"``. By default a tenth of the disk
+            stays free.
         **listing_options: those of ``list_files``: extensions, include, exclude, hidden,
             max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
             stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
@@ -48,6 +55,9 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         classes: Classes = None,
         read: "Literal['bytes', 'file', 'path']" = "bytes",
         on_sample_error: "Literal['raise', 'replace']" = "raise",
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[ListingOptions]",
     ) -> None:
         for name in ORDER_ARGUMENTS:
@@ -57,45 +67,75 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
                     " a Dataset leaves the order to its DataLoader and sampler"
                 )
         labels = target, target_transform, classes
-        super().__init__(source, transform, *labels, read, on_sample_error, listing_options)
+        reading = read, on_sample_error, read_options(read_timeout, local_cache, local_cache_size)
+        super().__init__(source, transform, *labels, *reading, listing_options)
+        self._in_order: InOrder[Tuple[int, Fetched]] = InOrder(self._length)
 
     def __len__(self) -> int:
-        return len(self._first)
+        return self._length
+
+    def __getstate__(self) -> Dict[str, Any]:
+        return {**super().__getstate__(), "_in_order": InOrder(self._length), "_prefetched": None}
+
+    def close(self) -> None:
+        self._in_order.drop()
+        super().close()
 
     def __iter__(self) -> Iterator[Any]:
         # Python's own fallback would take an IndexError from a transform for the end.
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: int) -> Any:
-        position, prefetched = _position(key, len(self._first)), self._prefetched
-        if prefetched is None or prefetched[0] != position:
+        position, prefetched = _position(key, self._length), self._prefetched
+        if prefetched is not None and prefetched[0] == position:
+            self._prefetched = None
+        elif self._in_order.foresees([position], self._reader.waited):
+            (prefetched,) = self._in_order.fetch([position], self._fetch)
+        else:
             return self._sample(position)
-        self._prefetched = None
         return self._sample(*prefetched)
 
     def __getitems__(self, keys: Sequence[int]) -> List[Any]:
-        """Return a batch, reading its files concurrently if the storage is slow."""
-        if type(self).__getitem__ is not Dataset.__getitem__:
-            return self._through_override(keys)
-        length = len(self._first)
-        positions = [_position(key, length) for key in keys]
-        return [self._sample(position, fetched) for position, fetched in self._fetch(positions)]
+        """Return ``self[key]`` for each key, reading the files concurrently."""
+        wrapper = bypassed_wrapper(self)
+        if wrapper or type(self).__getitem__ is not _OWN_GETITEM:
+            return self._through_override(keys, *(wrapper or (self, keys)))
+        return list(itertools.starmap(self._sample, self._fetch_batch(self._positions(keys))))
 
-    def _through_override(self, keys: Sequence[int]) -> List[Any]:
-        """Call a subclass's ``__getitem__``, reading ahead as long as it passes its key on."""
-        samples = []
-        length = len(self._first)
-        if self._prefetch_helps and all(type(key) is int and 0 <= key < length for key in keys):
+    def _positions(self, keys: Sequence[int]) -> List[int]:
+        positions = list(keys)
+        if (
+            set(map(type, positions)) == {int}
+            and 0 <= min(positions) <= max(positions) < self._length
+        ):
+            return positions
+        return [_position(key, self._length) for key in positions]
+
+    def _fetch_batch(self, positions: List[int]) -> Iterable[Tuple[int, Fetched]]:
+        if positions and self._in_order.foresees(positions, self._reader.waited):
+            return self._in_order.fetch(positions, self._fetch)
+        return self._fetch(positions)
+
+    def _through_override(
+        self, keys: Sequence[int], outer: Any, outer_keys: Sequence[Any]
+    ) -> List[Any]:
+        """Call a user's ``__getitem__``, reading ahead as long as it passes its key on."""
+        samples: List[Any] = []
+        are_positions = all(type(key) is int and 0 <= key < self._length for key in keys)
+        if self._prefetch_helps and are_positions and len(keys) == len(outer_keys):
             try:
-                for item in self._fetch(keys):
+                for item in self._fetch_batch(list(keys)):
                     self._prefetched = item
-                    samples.append(self[item[0]])
+                    samples.append(outer[outer_keys[len(samples)]])
                     if self._prefetched is not None:
                         self._prefetch_helps = False
                         break
             finally:
                 self._prefetched = None
-        return samples + [self[key] for key in keys[len(samples) :]]
+        return samples + [outer[key] for key in outer_keys[len(samples) :]]
+
+
+_OWN_GETITEM = Dataset.__getitem__  # a user may replace the method on the class itself
 
 
 def _position(key: int, length: int) -> int:

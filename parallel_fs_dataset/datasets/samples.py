@@ -1,14 +1,18 @@
 """What the two datasets share: from a source and a position to a finished sample."""
 
+from __future__ import generator_stop
+
 import difflib
 import errno
+import hashlib
+import io
 import itertools
 from typing import (
     Any,
     Callable,
     Dict,
+    Generator,
     Iterable,
-    Iterator,
     List,
     Mapping,
     Optional,
@@ -25,11 +29,11 @@ from ..index import IndexView
 from ..listing.errors import nothing_found
 from ..listing.options import CHECKS, one_of, parse_options
 from ..listing.run import list_with
+from ..reading import READ_ARGUMENTS, Contents, FileReader, ReadOptions, timed_out
 from ..system.shared_memory import map_in
 from ..system.user_warnings import warn
 from .classes import FolderClasses, checked_classes
 from .failures import naming, with_note
-from .reading import BYTES_AHEAD, Contents, Reader
 from .targets import check_target, packed
 
 Source = Union[Root, FileIndex, Mapping[Any, FileIndex]]
@@ -47,14 +51,16 @@ ORDER_ARGUMENTS = ("shuffle", "seed", "batch_size", "rank", "world_size", "uneve
 def _refuse_misspelt(given: Iterable[str]) -> None:
     """Catch a near miss of a dataset's own argument, which the listing knows nothing of."""
     for name in given:
-        near = difflib.get_close_matches(name, [*CHECKS, *_ARGUMENTS, *ORDER_ARGUMENTS], 1)
+        near = difflib.get_close_matches(
+            name, [*CHECKS, *_ARGUMENTS, *READ_ARGUMENTS, *ORDER_ARGUMENTS], 1
+        )
         if near and near[0] not in CHECKS:
             raise TypeError(f"{name!r} is not an argument; did you mean {near[0]!r}?")
 
 
-def _indexes_of(source: Source, listing_options: Mapping[str, Any]) -> List[FileIndex]:
+def _indexes_of(source: Source, listing_options: Mapping[str, Any], stat: bool) -> List[FileIndex]:
     _refuse_misspelt(listing_options)
-    options = parse_options(listing_options)
+    options = parse_options({"stat": stat, **listing_options})
     if not isinstance(source, (FileIndex, Mapping)):
         if isinstance(source, (list, tuple)):
             raise TypeError(
@@ -97,6 +103,7 @@ class Samples:
         classes: Classes,
         read: str,
         on_sample_error: str,
+        read_options: ReadOptions,
         listing_options: Mapping[str, Any],
     ) -> None:
         for name, function in [("transform", transform), ("target_transform", target_transform)]:
@@ -113,8 +120,10 @@ class Samples:
         self.target_transform = target_transform
         self._read = one_of("bytes", "file", "path")("read", read)
         self._on_error = one_of("raise", "replace")("on_sample_error", on_sample_error)
+        if read == "path" and read_options.cache:
+            raise ValueError("local_cache has nothing to keep, as read='path' reads no file")
 
-        indexes = _indexes_of(source, listing_options)
+        indexes = _indexes_of(source, listing_options, stat=read_options.cache is not None)
         _require_files(unwrap(indexes[0]))
         self._keys = list(source) if isinstance(source, Mapping) else None
         self._listed_here = not isinstance(source, (FileIndex, Mapping))
@@ -137,7 +146,8 @@ class Samples:
             map_in(index.table.buffer)
             if not isinstance(index.selection, range):
                 map_in(index.selection)
-        self._readers = [Reader(index, BYTES_AHEAD // len(views)) for index in views]
+        self._length = len(views[0])
+        self._reader = FileReader(views, read_options)
         self.class_to_idx = dict(self._folders.class_to_idx) if self._folders else None
         self.classes = list(self.class_to_idx) if self.class_to_idx else None
 
@@ -169,12 +179,11 @@ class Samples:
         return self._targets
 
     def close(self) -> None:
-        """End this process's reading threads, and the connection if the dataset made it.
+        """End this process's idle reading threads, and the connection if the dataset made it.
 
         Nothing breaks: whatever reads later, this dataset too, connects again.
         """
-        for reader in self._readers:
-            reader.close(disconnect=self._listed_here)
+        self._reader.close(disconnect=self._listed_here)
 
     def __enter__(self: Self) -> Self:
         return self
@@ -186,55 +195,78 @@ class Samples:
         return {**vars(self), "_targets": None if self._folders else self._targets}
 
     def __repr__(self) -> str:
-        roots = ", ".join(repr(reader.index.root) for reader in self._readers)
+        roots = ", ".join(repr(index.root) for index in self._indexes)
         classes = f" in {len(self.classes):,} classes" if self.classes else ""
         return f"<{type(self).__name__} of {len(self._first):,} samples{classes} from {roots}>"
 
     def _shaped(self, parts: Sequence[Any]) -> Any:
         return parts[0] if self._keys is None else dict(zip(self._keys, parts))
 
-    def _fetch(self, positions: Iterable[int]) -> Iterator[Tuple[int, Fetched]]:
+    def _digest(self) -> str:
+        each = sorted(index.fingerprint for index in self._indexes)
+        return each[0] if len(each) == 1 else hashlib.sha256("".join(each).encode()).hexdigest()
+
+    def _files_of(self, position: int) -> List[int]:
+        return [start + position for start in self._reader.starts[:-1]]
+
+    @property
+    def _reads_whole_files(self) -> bool:
+        return self._read == "bytes" or self._reader.options.cache is not None
+
+    def _fetch(self, positions: Iterable[int]) -> Generator[Tuple[int, Fetched], None, None]:
         """Pair each position with its files' contents, reading ahead where that helps."""
-        if self._read != "bytes":
-            return zip(positions, itertools.repeat(None))
-        ours, *theirs = itertools.tee(positions, len(self._readers) + 1)
-        return zip(ours, zip(*map(Reader.each, self._readers, theirs)))
+        if not self._reads_whole_files:
+            yield from zip(positions, itertools.repeat(None))
+            return
+        ours, theirs = itertools.tee(positions)
+        if len(self._indexes) == 1:
+            yield from zip(ours, zip(self._reader.read_each(theirs)))
+        else:
+            yield from zip(ours, self._reader.read_groups(map(self._files_of, theirs)))
 
     def _sample(self, position: int, fetched: Fetched = None) -> Any:
         """Return a position's sample or, if allowed, the next good one."""
-        failures = 0
+        failures, timeout = 0, None
         while True:
             try:
-                return self._build(position, fetched)
+                return self._build(position, fetched, timeout)
             except Exception as raised:
                 error = naming(raised, *(index[position] for index in self._indexes))
             failures += 1
             if self._on_error == "raise":
                 raise error
-            if failures == min(_FAILURES_IN_A_ROW, len(self._first)):
+            if timed_out(error):
+                if timeout is not None:
+                    raise with_note(error, "the storage is down: the sample before timed out too")
+                # One file can hang alone. A quick try of the next shows whether the rest answer.
+                timeout = self._reader.options.timeout / 4
+            if failures == min(_FAILURES_IN_A_ROW, self._length):
                 note = f"{failures} sample(s) in a row failed; check the storage and the transform"
                 raise with_note(error, note)
             warn(f"a bad sample is replaced by the next one: {type(error).__name__}: {error}")
-            position, fetched = (position + 1) % len(self._first), None
+            position, fetched = (position + 1) % self._length, None
 
-    def _build(self, position: int, fetched: Fetched) -> Any:
+    def _build(self, position: int, fetched: Fetched, timeout: Optional[float]) -> Any:
         if fetched is None:
-            if self._read == "file":
-                return self._build_from_files(position)
             if self._read == "path":
                 return self._finish(position, [index[position] for index in self._indexes])
-            fetched = [reader.one(position) for reader in self._readers]
+            if not self._reads_whole_files:
+                return self._build_from_files(position, timeout)
+            fetched = self._reader.read(self._files_of(position), timeout)
         for contents in fetched:
             if isinstance(contents, Exception):
                 raise contents
-        return self._finish(position, fetched)
+        parts: Sequence[Any] = fetched
+        return self._finish(
+            position, list(map(io.BytesIO, parts)) if self._read == "file" else parts
+        )
 
-    def _build_from_files(self, position: int) -> Any:
+    def _build_from_files(self, position: int, timeout: Optional[float]) -> Any:
         # The files stay open on success: a transform such as PIL's open may read them later.
         files = []
         try:
-            for index in self._indexes:
-                files.append(index.open(position))
+            for number in self._files_of(position):
+                files.append(self._reader.open(number, timeout))
             return self._finish(position, files)
         except BaseException:
             for file in files:

@@ -21,6 +21,7 @@ if not TYPE_CHECKING and os.environ.get("PFSD_PURE_PYTHON", "0") in ("", "0"):
 
 NAME = "pure Python" if _active is portable else "C"
 
+checksum = _active.checksum
 gather = _active.gather
 hashed_size = _active.hashed_size
 stat_entries = _active.stat_entries
@@ -33,6 +34,8 @@ screen = _active.screen
 sort = _active.sort
 take = _active.take
 fast_walk: Optional[Callable[..., Tuple[Any, ...]]] = getattr(_active, "fast_walk", None)
+# For the functions of reads_module.c, whose twin is ``backends.posix.reader``.
+native: Any = None if _active is portable else _active
 
 
 def pages(descriptor: int, heartbeat: Heartbeat, size: int) -> Iterator[Tuple[bytes, bytes, int]]:

@@ -339,8 +339,12 @@ static PyMethodDef methods[] = {
     METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(fast_walk), METHOD(take), {0},
 };
 
+extern PyMethodDef reads_methods[]; /* in reads_module.c */
+
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
 
 __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__native(void) {
-    return PyModule_Create(&definition);
+    PyObject *module = PyModule_Create(&definition);
+    if (module && PyModule_AddFunctions(module, reads_methods)) return Py_DecRef(module), NULL;
+    return module;
 }

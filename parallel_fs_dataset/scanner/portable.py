@@ -257,3 +257,13 @@ def paths(prefix: bytes, directories: Bytes, stops: Bytes, first: int, names: By
             pieces.append(lead + (b"\0" + lead).join(own))
         start = stop
     return pack(pieces)
+
+
+def checksum(data: bytes) -> int:
+    """Add up the length and the 64-bit words, the last padded with zeros, modulo 2**64."""
+    import numpy as np
+
+    words, rest = divmod(len(data), 8)
+    total = int(np.frombuffer(data, np.uint64, words).sum()) if words else 0
+    last: int = struct.unpack("Q", data[len(data) - rest :].ljust(8, b"\0"))[0]
+    return (total + last + len(data)) % (1 << 64)

@@ -1,6 +1,7 @@
 /* The scanner's C half. portable.py documents each function, and gives identical results.
  *
- * Only module.c knows Python. A function that returns an int returns 0 or an errno.
+ * Only module.c and reads_module.c know Python.
+ * A function that returns an int returns 0 or an errno.
  */
 #ifndef SCANNER_H
 #define SCANNER_H

@@ -1,62 +1,27 @@
-"""Slow storage is read concurrently, within a cap in bytes. Fast storage pays nothing."""
+"""The datasets read slow storage concurrently, and ahead where the order is known."""
 
+import copy
+import io
 import itertools
 import os
-import threading
-import time
+import pickle
 
 import pytest
-
-from parallel_fs_dataset.api import unwrap, wrap
-from tests.support.storages import LocalStorage
 
 pytest.importorskip("torch")
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.datasets import reading, samples
+from parallel_fs_dataset.reading import engine
+from tests.reading.storages import CONTENTS, NAMES, reading_threads, watched
 from tests.support.leaks import wait_until
-from tests.support.overlap import Overlap
 
-from .streams import flat, loader_of
-
-NAMES = [f"{number:03d}" for number in range(100)]
-CONTENTS = [name.encode() for name in NAMES]
-
-
-class Watched(LocalStorage):
-    """Local storage with a latency, which notes what is read and how much at once."""
-
-    def __init__(self, root, latency, at_once):
-        super().__init__(root)
-        self.latency = latency
-        self.overlap, self.sizes, self.batches = Overlap(at_once), [], []
-
-    def read(self, paths):
-        self.batches.append(len(paths))
-        return super().read(paths)
-
-    def read_within(self, path, limit):
-        with self.overlap.call():
-            time.sleep(self.latency)
-        contents = super().read_within(path, limit)
-        self.sizes += [] if contents is None else [len(contents)]
-        return contents
-
-
-def watched(root, latency=0.002, at_once=1, **options):
-    index = pfs.list_files(root, walkers=0, **options)
-    storage = Watched(root, latency, at_once)
-    return wrap(unwrap(index).replace(storage=storage)), storage
+from .streams import flat, loader_of, stream
 
 
 def drain(dataset):
     """As one batch. A DataLoader of torch 1 would not call ``__getitems__``."""
     by_position = isinstance(dataset, pfs.Dataset)
     return dataset.__getitems__(range(len(dataset))) if by_position else list(dataset)
-
-
-def reading_threads():
-    return {thread for thread in threading.enumerate() if thread.name.startswith("pfsd-read")}
 
 
 def test_slow_storage_is_read_concurrently_in_order_and_once(kind, tree):
@@ -84,28 +49,9 @@ def test_subclass_with_its_own_getitem_is_read_concurrently_too(tree):
     assert (storage.overlap.most >= 4, len(storage.sizes)) == (True, 100)
 
 
-def test_fast_storage_gets_no_thread_and_no_read_ahead(tree, monkeypatch):
-    monkeypatch.setattr(reading, "perf_counter", itertools.count(0, 20e-6).__next__)
-    index, storage = watched(tree(NAMES), latency=0)
-
-    counts = [len(storage.sizes) for _ in pfs.IterableDataset(index)]
-
-    assert counts == list(range(1, 101))
-
-
-def test_storage_that_turns_fast_is_soon_read_directly_again(tree, monkeypatch):
-    ticks = itertools.chain([0, 1] * 3, itertools.repeat(0))  # three reads of a second
-    monkeypatch.setattr(reading, "perf_counter", ticks.__next__)
-    index, storage = watched(tree(["1"]), latency=0)
-
-    counts = [len(storage.sizes) for _ in pfs.IterableDataset(index[[0] * 400])]
-
-    assert counts[300:] == list(range(301, 401))
-
-
 def test_storage_that_threads_cannot_help_gets_none(kind, tree):
     index, storage = watched(tree(NAMES[:20]))
-    storage.threads_help = False
+    storage.concurrency = 1
 
     assert drain(kind(index)) == CONTENTS[:20]
     assert storage.overlap.most == 1
@@ -114,7 +60,7 @@ def test_storage_that_threads_cannot_help_gets_none(kind, tree):
 @pytest.mark.parametrize("stat", [False, True])
 @pytest.mark.parametrize("small", [0, 10], ids=["even", "small ones first"])
 def test_read_ahead_is_capped_in_bytes(tree, monkeypatch, small, stat):
-    monkeypatch.setattr(samples, "BYTES_AHEAD", 8000)
+    monkeypatch.setattr(engine, "BYTES_AHEAD", 8000)
     files = {name: b"x" * (10 if at < small else 1000) for at, name in enumerate(NAMES[:60])}
     index, storage = watched(tree(files), stat=stat)
     given, ahead = 0, []
@@ -131,7 +77,7 @@ def test_read_ahead_is_capped_in_bytes(tree, monkeypatch, small, stat):
 
 
 def test_file_larger_than_the_cap_is_still_read(kind, tree, monkeypatch):
-    monkeypatch.setattr(samples, "BYTES_AHEAD", 2)
+    monkeypatch.setattr(engine, "BYTES_AHEAD", 2)
 
     with kind(watched(tree(NAMES[:10]))[0]) as dataset:
         assert drain(dataset) == CONTENTS[:10]
@@ -164,20 +110,20 @@ def test_state_counts_what_was_yielded_and_not_what_was_read_ahead(tree):
     assert list(second) == list(stream) == CONTENTS[10:]
 
 
-@pytest.mark.parametrize("batches_reads", [False, True])
-def test_failure_in_read_ahead_costs_no_other_file(kind, tree, batches_reads):
+@pytest.mark.parametrize("batch_size", [1, 64])
+def test_failure_in_read_ahead_costs_no_other_file(kind, tree, batch_size):
     root = tree(NAMES[:20])
     index, storage = watched(root)
-    storage.batches_reads = batches_reads
+    storage.batch_size = batch_size
     os.remove(root + "/012")
 
     with kind(index, on_sample_error="replace") as dataset, pytest.warns(UserWarning, match="/012"):
         assert drain(dataset) == [*CONTENTS[:12], b"013", *CONTENTS[13:20]]
 
 
-def test_storage_that_batches_reads_is_given_batches(kind, tree):
+def test_storage_that_batch_size_is_given_batches(kind, tree):
     index, storage = watched(tree(NAMES), latency=0, stat=True)
-    storage.batches_reads = True
+    storage.batch_size = 64
 
     assert drain(kind(index)) == CONTENTS
     assert storage.batches == [64, 36]
@@ -188,3 +134,93 @@ def test_workers_forked_after_threads_started_read_a_real_slow_mount(kind, tree,
         assert drain(dataset) == CONTENTS
 
         assert sorted(flat(loader_of(dataset, 2, batch_size=25, timeout=60))) == CONTENTS
+
+
+@pytest.mark.parametrize(
+    "batches",
+    [
+        [[at] for at in range(100)],
+        [list(range(at, at + 5)) for at in range(0, 100, 10)],
+        [list(range(at, min(at + 12, 100), 2)) for at in range(1, 100, 12)],
+        [[at] for at in range(99, -1, -1)],
+    ],
+    ids=["one by one", "one of two workers", "one of two ranks", "backwards"],
+)
+def test_dataset_that_is_read_in_order_reads_ahead_and_nothing_else(tree, batches):
+    index, storage = watched(tree(NAMES), latency=0)
+    dataset = pfs.Dataset(index)
+    read = dataset.__getitems__ if len(batches[0]) > 1 else lambda keys: [dataset[keys[0]]]
+
+    samples = flat(map(read, batches[:5]))
+    wait_until(lambda: len(storage.sizes) > len(samples))
+    samples += flat(map(read, batches[5:]))
+
+    assert samples == [CONTENTS[at] for at in flat(batches)]
+    assert sorted(storage.attempts.elements()) == sorted(samples)
+
+
+def test_wrong_guess_costs_a_few_reads_and_never_a_wrong_sample(tree):
+    index, storage = watched(tree(NAMES), latency=0)
+    dataset = pfs.Dataset(index)
+    # As a worker of torch 1.10 asks, and then a seek, a repeat and a step back.
+    keys = [at for at in range(100) if at // 10 % 2 == 0] + [50, 51, 52, 53, 54, 54, 53, 0]
+
+    assert [dataset[key] for key in keys] == [CONTENTS[key] for key in keys]
+    assert sum(storage.attempts.values()) <= len(keys) + 12
+
+
+def test_error_in_what_was_read_ahead_waits_for_its_sample(tree):
+    root = tree(NAMES[:20])
+    dataset = pfs.Dataset(watched(root, latency=0)[0])
+    os.remove(root + "/012")
+
+    assert [dataset[key] for key in range(12)] == CONTENTS[:12]
+    with pytest.raises(FileNotFoundError, match="/012"):
+        dataset[12]
+    assert [dataset[key] for key in range(13, 20)] == CONTENTS[13:20]
+
+
+def test_dataset_that_is_reading_ahead_can_be_pickled_and_copied(tree, slow_mount):
+    dataset = pfs.Dataset(slow_mount(tree(NAMES[:20])).path, walkers=0)
+    assert [dataset[key] for key in range(6)] == CONTENTS[:6]
+
+    for twin in (pickle.loads(pickle.dumps(dataset)), copy.copy(dataset), dataset):
+        assert [twin[key] for key in range(6, 20)] == CONTENTS[6:20]
+
+
+@pytest.mark.parametrize("read", ["bytes", "file"])
+def test_local_cache_is_filled_by_workers_and_then_spares_the_mount(
+    kind, tree, slow_mount, tmp_path, read
+):
+    mount = slow_mount(tree(NAMES))
+    options = {"read": read, "local_cache": tmp_path / "cache", "walkers": 0}
+    dataset = kind(mount.path, bytes if read == "bytes" else io.BytesIO.read, **options)
+    assert sorted(flat(loader_of(dataset, 2, batch_size=25))) == CONTENTS
+    assert mount.requests()["open"] == 100
+
+    assert drain(pickle.loads(pickle.dumps(dataset))) == CONTENTS
+    assert not any(mount.requests().values())
+
+
+def test_cache_that_could_never_be_used_is_refused(kind, tree, tmp_path):
+    with pytest.raises(ValueError, match="read='path' reads no file"):
+        kind(tree(["a/1.txt"]), read="path", local_cache=tmp_path)
+    with pytest.raises(ValueError, match="needs the default loader"):
+        pfs.DatasetFolder(tree(["a/1.txt"]), open, ".txt", local_cache=tmp_path)
+    with pytest.raises(TypeError, match="did you mean 'read_timeout'"):
+        kind(tree(["a/1.txt"]), read_timout=5)
+
+
+@pytest.mark.parametrize("copy_first", [True, False])
+def test_copy_of_a_stream_has_its_own_position(copy_first):
+    original = stream(10)
+    original.set_epoch(0, start=4)
+    twin = copy.copy(original)
+
+    first, second = (twin, original) if copy_first else (original, twin)
+    samples = iter(first)
+    assert next(samples) == 4
+    assert (first.state_dict()["yielded"], second.state_dict()["yielded"]) == (1, 0)
+    assert flat(loader_of(second, 2)) == list(range(4, 10))
+    first.set_epoch(1, start=8)
+    assert (list(second), list(first)) == (list(range(10)), [8, 9])

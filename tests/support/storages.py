@@ -8,6 +8,7 @@ from parallel_fs_dataset.backends.posix.lister import PosixLister
 from parallel_fs_dataset.backends.posix.reader import PosixReader
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.backends.reader import Reader
+from parallel_fs_dataset.reading import PathReader, ReadOptions
 
 
 class LocalStorage(PosixStorage, PosixLister, PosixReader):
@@ -29,5 +30,11 @@ class MadeUpStorage(Storage, Lister, Reader):
     def open(self, path):
         raise FileNotFoundError(errno.ENOENT, "a made-up file", self.path(path))
 
-    def read(self, paths):
-        return [self.open(path).read() for path in paths]
+
+def read_together(storage, paths):
+    """Read these files through the engine, and raise the first error."""
+    outcomes = PathReader(storage, ReadOptions()).read(paths)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+    return outcomes

@@ -8,6 +8,7 @@ from __future__ import generator_stop
 
 import contextlib
 import errno
+import math
 import tarfile
 import zipfile
 import zlib
@@ -19,9 +20,7 @@ from typing import (
     Hashable,
     Iterable,
     Iterator,
-    List,
     Optional,
-    Sequence,
     Set,
     Tuple,
 )
@@ -32,6 +31,7 @@ from ...system.per_process import PerProcess
 from ..base import Storage
 from ..fsspec.generic import FsspecStorage
 from ..lister import DirectoryStatus, ScanRequest
+from ..reader import Progress, Request, no_progress
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes
 from ..remote.entries import Entry
@@ -121,6 +121,7 @@ class _Contents:
 class ArchiveStorage(UrlStorage):
     default_walkers = 1  # each walker would read the whole table of contents
     threads_help = False
+    concurrency = 1
 
     def __init__(self, address: Address, container: Storage) -> None:
         """``container`` has the archive itself for its root."""
@@ -193,12 +194,13 @@ class ArchiveStorage(UrlStorage):
             raise system_error(errno.EISDIR if member is _FOLDER else errno.EINVAL)
         return member
 
-    def read(self, paths: Sequence[bytes]) -> List[bytes]:
-        files = []
-        for path in paths:
-            with self._call(path) as contents:
-                files.append(contents.reader.read(self._file(contents, path)))
-        return files
+    def read(
+        self, request: Request, progress: Progress = no_progress, limit: float = math.inf
+    ) -> Optional[bytes]:
+        if not isinstance(request, bytes):
+            return super().read(request, progress, limit)
+        with self._guard(request), self._opened(progress) as contents:
+            return bytes(contents.reader.read(self._file(contents, request)))
 
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path) as contents:

@@ -6,6 +6,7 @@ import contextlib
 import errno
 import functools
 import io
+import math
 from typing import (
     Any,
     BinaryIO,
@@ -23,13 +24,15 @@ from typing import (
 )
 
 from ...errors import Message
+from ...packed import UNKNOWN, NameRules, numbers_in
+from ...system.heartbeat import Heartbeat
 from ...system.per_process import PerProcess
 from ..base import Storage
 from ..lister import DirectoryStatus, Entries, Lister, Part, ScanRequest
-from ..reader import Reader
+from ..reader import Progress, Reader, Request, Version, file_changed, no_progress, path_of
 from . import library
 from .address import Address, parse_url
-from .driver import Driver, Settings, process_lock
+from .driver import Driver, OpenFile, Settings, process_lock
 from .files import RawFile
 from .finalizers import disconnect_dropped
 from .libdfs import LibdfsDriver
@@ -37,6 +40,8 @@ from .pydaos import PydaosDriver
 
 DRIVERS: Mapping[str, Type[Driver]] = {"libdfs": LibdfsDriver, "pydaos": PydaosDriver}
 _INSTALL = "install the daos-client package, or add its folders to LD_LIBRARY_PATH and PYTHONPATH"
+_READ_TOGETHER = 64
+_PIECE = 8 << 20
 _FILE_BUFFER = 1 << 18
 
 
@@ -66,6 +71,7 @@ class DaosStorage(Storage):
         usable = (DRIVERS[name] for name in drivers if not DRIVERS[name].obstacle())
         self.driver_type = next(usable, None)
         self.threads_help = not (self.driver_type and self.driver_type.holds_gil)
+        self._reader = DaosReader(self)
         library.protect_forks()
 
     def __reduce__(self) -> Tuple[Any, ...]:
@@ -103,7 +109,16 @@ class DaosStorage(Storage):
 
     @property
     def reader(self) -> "DaosReader":
-        return DaosReader(self)
+        return self._reader
+
+    def in_container(self, path: bytes) -> bytes:
+        """A path that starts with a slash is taken from the container's top, and not the root."""
+        return path.lstrip(b"/") if path.startswith(b"/") else self.address.directory + path
+
+    def path(self, relative: bytes) -> str:
+        if relative.startswith(b"/"):
+            return self.address.url(self.in_container(relative))
+        return super().path(relative)
 
 
 class DaosLister(Lister):
@@ -140,35 +155,60 @@ class DaosLister(Lister):
         return set(self._storage.driver.identities_above(self._storage.address.directory))
 
 
+def _read_range(file: OpenFile, offset: int, length: int, progress: Progress) -> bytes:
+    buffer, filled = memoryview(bytearray(length)), 0
+    while filled < length:
+        count = file.read_into(buffer[filled : filled + _PIECE], offset + filled)
+        if not count:
+            break
+        filled += count
+        progress()
+    return bytes(buffer[:filled])
+
+
 class DaosReader(Reader):
     def __init__(self, storage: DaosStorage) -> None:
         self._storage = storage
-        self.batches_reads = not storage.threads_help
+        if not storage.threads_help:
+            self.concurrency, self.batch_size = 1, _READ_TOGETHER
 
-    def read(self, paths: Sequence[bytes]) -> List[bytes]:
-        return self.read_in_container([self._storage.address.directory + path for path in paths])
-
-    def read_in_container(self, paths: Sequence[bytes]) -> List[bytes]:
-        """Like ``read``, with paths from the container's top."""
-        if len(paths) > 1:
-            with self._storage.naming(paths[0]):
-                together = self._storage.driver.read_together(paths)
-            if together is not None:
-                return together
-        contents = []
-        for path in paths:
-            with self._storage.naming(path):
-                contents.append(self._storage.driver.read(path))
+    def read(
+        self, request: Request, progress: Progress = no_progress, limit: float = math.inf
+    ) -> Optional[bytes]:
+        storage, inner = self._storage, self._storage.in_container(path_of(request))
+        with storage.naming(inner):
+            if isinstance(request, bytes) and not storage.threads_help:
+                return storage.driver.read(inner)
+            file = storage.driver.open(inner)
+            if isinstance(request, bytes):
+                return None if file.size > limit else _read_range(file, 0, file.size, progress)
+            contents = _read_range(file, request.offset, request.length, progress)
+        if len(contents) != request.length or (request.version or [file.size])[0] != file.size:
+            raise file_changed(storage.path(request.path))
         return contents
 
-    def read_within(self, path: bytes, limit: float) -> Optional[bytes]:
-        inner = self._storage.address.directory + path
+    def read_batch(
+        self, requests: Sequence[Request], progress: Progress, limit: float = math.inf
+    ) -> List[Optional[bytes]]:
+        paths = [self._storage.in_container(one) for one in requests if isinstance(one, bytes)]
+        together = len(paths) == len(requests) and self._storage.driver.read_together(paths)
+        return list(together or super().read_batch(requests, progress, limit))
+
+    def version(self, path: bytes) -> Optional[Version]:
+        inner = self._storage.in_container(path)
+        cut = inner.rfind(b"/") + 1
+        entry = Entries(inner[:cut], inner[cut:] + b"\0", bytes([UNKNOWN]))
+        request = ScanRequest(Heartbeat(), NameRules(True, b"", False, 0), True, True, False, 1)
         with self._storage.naming(inner):
-            file = self._storage.driver.open(inner)
-            return file.read_from(0) if file.size <= limit else None
+            found, errors = self._storage.driver.stat_entries(entry, request)
+            if errors:
+                raise errors[0]
+        if not found.sizes:
+            return None
+        return Version(numbers_in(found.sizes)[0], numbers_in(found.mtimes or bytes(8))[0])
 
     def open(self, path: bytes) -> BinaryIO:
-        inner = self._storage.address.directory + path
+        inner = self._storage.in_container(path)
         naming = functools.partial(self._storage.naming, inner)
         raw = RawFile(self._storage.path(path), lambda: self._storage.driver.open(inner), naming)
         return io.BufferedReader(raw, _FILE_BUFFER)

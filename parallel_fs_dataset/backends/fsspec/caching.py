@@ -12,6 +12,7 @@ import fsspec
 from ..archives.storage import ArchiveStorage
 from ..base import Storage
 from ..lister import Lister
+from ..reader import Progress, Reader, no_progress, read_in_pieces
 from ..remote.address import Address, ChainSegment
 from ..remote.base import to_bytes
 from ..remote.files import guarded_file
@@ -43,8 +44,9 @@ class CachingStorage(FsspecStorage):
     def __init__(self, address: Address, source: Storage) -> None:
         super().__init__(address)
         self._source = source
-        self.batches_reads = False
+        self._is_async = False
         self.threads_help = source.threads_help
+        self.concurrency = Reader.concurrency if source.threads_help else 1
         self._is_serial = not source.threads_help
         if isinstance(source, ArchiveStorage):
             _use_own_folder(address.links[0], source.suffix)
@@ -77,10 +79,10 @@ class CachingStorage(FsspecStorage):
             # filecache asks about a member by its raw name, and no cache takes one not in UTF-8.
             return self._source.reader.open(path)
 
-    def _read_one(self, path: bytes) -> bytes:
+    def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
         # In old versions ``cat_file`` goes past the cache.
         with self._open(path) as file:
-            return bytes(file.read())
+            return read_in_pieces(file.read, progress)
 
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path):

@@ -10,23 +10,33 @@ import asyncio
 import contextlib
 import errno
 import io
-from typing import Any, BinaryIO, ContextManager, Iterable, Iterator, List, Optional, Sequence
+import math
+from typing import Any, BinaryIO, ContextManager, Iterable, Iterator, Optional
 
-from fsspec.asyn import sync
+from fsspec import AbstractFileSystem
 
 from ...errors import Message, system_error
 from ...packed import DIRECTORY
 from ...system.per_process import PerProcess
 from ..base import Writer
 from ..lister import ScanRequest
+from ..reader import (
+    AsyncReader,
+    Progress,
+    Range,
+    Reader,
+    Request,
+    file_changed,
+    no_progress,
+    path_of,
+    read_in_pieces,
+)
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
 from ..remote.connection import close_file_system, detach_from_parent
 from ..remote.entries import Entry, entry_from_info
 from ..remote.errors import Verdict, diagnose
 from ..remote.files import guarded_file
-
-READS_IN_FLIGHT = 64
 
 # These serve one call at a time, so each walker makes a connection. OpenSSH starts to drop
 # connections when ten are signing in at once.
@@ -37,7 +47,7 @@ _CANNOT_FORK = {"hdfs", "arrow_hdfs"}
 _ARROW = "fsspec.implementations.arrow"
 
 
-class FsspecStorage(UrlStorage, Writer):
+class FsspecStorage(UrlStorage, AsyncReader, Writer):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._connection: PerProcess[Any] = PerProcess(self._disconnect)
@@ -47,7 +57,8 @@ class FsspecStorage(UrlStorage, Writer):
         modules = {base.__module__ for link in address.links for base in link.driver.__mro__}
         self._in_memory = "fsspec.implementations.memory" in modules
         self._is_serial = bool(protocols & _ONE_CONNECTION)
-        self.batches_reads = all(link.driver.async_impl for link in address.links)
+        self._is_async = all(link.driver.async_impl for link in address.links)
+        self.concurrency = 1 if self._is_serial else 64 if self._is_async else Reader.concurrency
         if self._is_serial:
             self.threads_help, self.default_walkers = False, _CONNECTIONS
         if protocols & _CANNOT_FORK or _ARROW in modules:
@@ -116,42 +127,44 @@ class FsspecStorage(UrlStorage, Writer):
         with self._locked():
             return entry_from_info(b"", self._fs.info(self._name(path)))
 
-    def read(self, paths: Sequence[bytes]) -> List[bytes]:
-        if self.batches_reads and paths:
-            with self._guard(paths[0]):
-                file_system = self._fs
-            # A wrapper, such as dir://, calls itself async whatever it wraps.
-            if getattr(getattr(file_system, "fs", None), "async_impl", True):
-                return list(sync(file_system.loop, self._read_together, file_system, paths))
-        contents = []
-        for path in paths:
-            with self._call(path):
-                contents.append(self._read_one(path))
+    def event_loop(self) -> Optional[asyncio.AbstractEventLoop]:
+        if not self._is_async:
+            return None
+        with self._guard(b""):
+            file_system = self._fs
+        # A wrapper, such as dir://, calls itself async whatever it wraps.
+        wraps_async = getattr(getattr(file_system, "fs", None), "async_impl", True)
+        return file_system.loop if wraps_async else None
+
+    def read(
+        self, request: Request, progress: Progress = no_progress, limit: float = math.inf
+    ) -> Optional[bytes]:
+        if self.event_loop() is not None or isinstance(request, Range):
+            return super().read(request, progress, limit)
+        with self._call(request):
+            return self._read_one(request, progress)
+
+    def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
+        if type(self._fs).cat_file is not AbstractFileSystem.cat_file:
+            return bytes(self._fs.cat_file(self._name(path)))
+        with self._fs.open(self._name(path), "rb") as file:  # what ``cat_file`` would do
+            return read_in_pieces(file.read, progress)
+
+    async def fetch(self, request: Request, progress: Progress, limit: float) -> Optional[bytes]:
+        with self._guard(path_of(request)):
+            contents = await self._fetch(self._fs, request, progress)
+        if isinstance(request, Range) and len(contents) != request.length:
+            raise file_changed(self.path(request.path))
         return contents
 
-    def _read_one(self, path: bytes) -> bytes:
-        return bytes(self._fs.cat_file(self._name(path)))
-
-    async def _fetch(self, file_system: Any, path: bytes) -> bytes:
-        return bytes(await file_system._cat_file(self._name(path)))
-
-    async def _read_together(self, file_system: Any, paths: Sequence[bytes]) -> List[bytes]:
-        contents, unread, failures = [b""] * len(paths), enumerate(paths), {}
-
-        async def read_next() -> None:
-            for at, path in unread:
-                try:
-                    with self._guard(path):
-                        contents[at] = await self._fetch(file_system, path)
-                except Exception as error:
-                    failures[at] = error
-                if failures:
-                    return
-
-        await asyncio.gather(*(read_next() for _ in range(min(len(paths), READS_IN_FLIGHT))))
-        if failures:
-            raise failures[min(failures)]
-        return contents
+    async def _fetch(self, file_system: Any, request: Request, progress: Progress) -> bytes:
+        name = self._name(path_of(request))
+        if isinstance(request, bytes):
+            return bytes(await file_system._cat_file(name))
+        if request.version and (await file_system._info(name))["size"] != request.version.size:
+            raise file_changed(self.path(request.path))
+        end = request.offset + request.length
+        return bytes(await file_system._cat_file(name, start=request.offset, end=end))
 
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path):

@@ -15,6 +15,7 @@ from ...errors import Message
 from ...packed import DIRECTORY, FILE
 from ..base import Storage
 from ..lister import ScanRequest
+from ..reader import Progress, Request
 from ..remote.base import to_bytes, to_text
 from ..remote.connection import detach_from_parent
 from ..remote.entries import Entry
@@ -22,6 +23,7 @@ from ..remote.errors import Verdict, diagnose
 from .generic import FsspecStorage
 
 _RANGE_NOT_SATISFIABLE = 416
+_CONNECT_SECONDS = 30
 
 
 class _Links(HTMLParser):
@@ -78,6 +80,26 @@ class HttpStorage(FsspecStorage):
                 if name not in (b"", b".", b".."):
                     entries.add(Entry(name, DIRECTORY if slash else FILE))
         return entries
+
+    async def _fetch(self, file_system: Any, request: Request, progress: Progress) -> bytes:
+        import aiohttp
+
+        if not isinstance(request, bytes):
+            return await super()._fetch(file_system, request, progress)
+        url, options = self._name(request), dict(file_system.kwargs)
+        if "timeout" not in file_system.client_kwargs:  # aiohttp would allow five minutes in all
+            options.setdefault("timeout", aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS))
+        session, contents = await file_system.set_session(), io.BytesIO()
+        address = getattr(file_system, "encode_url", str)(url)
+        try:
+            async with session.get(address, **options) as reply:
+                file_system._raise_not_found_for_status(reply, url)
+                async for piece in reply.content.iter_any():
+                    contents.write(piece)
+                    progress()
+        except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError) as error:
+            raise ConnectionResetError(errno.ECONNRESET, "the reply was cut short") from error
+        return contents.getvalue()
 
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path):

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, Hashable, Iterable, Optional, Set
 from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE, LINK, OTHER
 from ..lister import DirectoryStatus, ScanRequest
+from ..reader import Progress, no_progress, read_in_pieces
 from ..remote.base import to_bytes
 from ..remote.entries import Entry, nanoseconds
 from ..remote.errors import Verdict, diagnose, one_line
@@ -53,10 +54,10 @@ class SftpStorage(FsspecStorage):
         components = str(self.probe(b"").identity).split("/")
         return {"/".join(components[:depth]) or "/" for depth in range(1, len(components))}
 
-    def _read_one(self, path: bytes) -> bytes:
+    def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
         with self._fs.ftp.open(self._name(path), "rb") as file:
             file.prefetch()  # or else each 32 kB waits for a round trip
-            return bytes(file.read())
+            return read_in_pieces(file.read, progress)
 
 
 class FtpStorage(FsspecStorage):
@@ -87,6 +88,20 @@ class FtpStorage(FsspecStorage):
                 raise system_error(errno.ENOTDIR) from None
             raise
 
+    def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
+        contents = io.BytesIO()
+
+        def receive(piece: bytes) -> None:
+            contents.write(piece)
+            progress()
+
+        try:
+            self._fs.ftp.retrbinary(f"RETR {self._name(path)}", receive, self._fs.blocksize)
+        except ftplib.error_perm:
+            self._fs.info(self._name(path))  # 550 also stands for a missing file
+            raise
+        return contents.getvalue()
+
     def open(self, path: bytes) -> BinaryIO:
         # fsspec seeks by aborting a transfer, which many servers answer by hanging up.
-        return io.BytesIO(self.read([path])[0])
+        return io.BytesIO(self.read(path) or b"")

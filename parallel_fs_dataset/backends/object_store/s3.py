@@ -19,6 +19,7 @@ from ...system.per_process import PerProcess
 from ...system.retry import Retries
 from ..fsspec.generic import FsspecStorage
 from ..lister import Entries, Part, ScanRequest
+from ..reader import Progress, Request
 from ..remote.address import Address
 from ..remote.base import to_bytes, to_text
 from ..remote.errors import Verdict
@@ -89,13 +90,19 @@ class S3Storage(FsspecStorage):
             return system_error(errno.ENOENT)
         return OSError(errno.ENOENT, Message("no key starts with this folder", "check the URL"))
 
-    async def _fetch(self, file_system: Any, path: bytes) -> bytes:
+    async def _fetch(self, file_system: Any, request: Request, progress: Progress) -> bytes:
+        path = request
+        if not isinstance(path, bytes):
+            return await super()._fetch(file_system, request, progress)
         # botocore tries a request again, but not the reading of its body.
         retries = Retries(_BODY_PAUSES, lambda error: True)
         while True:
             reply = await file_system._call_s3("get_object", **self._object(file_system, path))
             with retries, contextlib.closing(reply["Body"]) as body:
-                return bytes(await body.read())
+                contents = io.BytesIO()
+                while contents.write(await body.read(1 << 20)):
+                    progress()
+                return contents.getvalue()
             await asyncio.sleep(retries.pause)
 
     def _name(self, path: bytes) -> str:
@@ -103,7 +110,7 @@ class S3Storage(FsspecStorage):
 
     def open(self, path: bytes) -> BinaryIO:
         if "?versionId=" in self._name(path) and path:  # s3fs would take it for a version
-            return io.BytesIO(self.read([path])[0])
+            return io.BytesIO(self.read(path) or b"")
         return super().open(path)
 
     def make_directory(self, relative: str) -> None:

@@ -1,43 +1,110 @@
-"""Read the files of a local or mounted file system."""
+"""Read the files of a local or mounted file system.
 
+The C extension takes whole batches. The methods that read here are its Python twin, which runs in
+the engine's threads and likewise asks the kernel for several files at once where opens are quick.
+"""
+
+import contextlib
 import errno
+import functools
 import math
 import os
-from typing import BinaryIO, List, Optional, Sequence
+from time import perf_counter
+from typing import BinaryIO, List, Optional, Sequence, Tuple
 
-from ..reader import Reader
+from ..reader import (
+    Progress,
+    Range,
+    Reader,
+    Reads,
+    Request,
+    Version,
+    file_changed,
+    no_progress,
+    path_of,
+    read_in_pieces,
+)
+from .native_reads import NativeRoot, stop_idle_threads
 
-_ONE_READ = 1 << 30  # Linux cuts a read short near 2 GiB
+_SLOW_OPEN_SECONDS = 100e-6
+_OPEN_AT_ONCE = 4  # by each of 32 threads, which must stay well under a limit of 256 descriptors
+_LARGEST_ADVICE = 32 << 20
 
 
 class PosixReader(Reader):
     def __init__(self, prefix: str) -> None:
-        self._base = os.fsencode(prefix)
+        self._root = NativeRoot(os.fsencode(prefix))
 
     def _path(self, relative: bytes) -> str:
-        return os.fsdecode(self._base + relative).rstrip("/") or "/"  # the root may be a file
+        return os.fsdecode(self._root.path(relative))
 
-    def read(self, paths: Sequence[bytes]) -> List[bytes]:
-        return [self.read_within(path, math.inf) or b"" for path in paths]
+    def start(self, requests: Sequence[Request], limit: float) -> Optional[Reads]:
+        return self._root.start(requests, limit)
 
-    def read_within(self, path: bytes, limit: float) -> Optional[bytes]:
-        # Four system calls, where a file object makes seven. On a mount most are round trips.
-        try:
-            descriptor = os.open(self._base + path, os.O_RDONLY)
-            try:
-                size = os.fstat(descriptor).st_size
-                if size > limit:
-                    return None
-                # Asking for one byte more shows whether the size was true.
-                contents = os.read(descriptor, size + 1) if size < _ONE_READ else b""
-                if len(contents) != size:
-                    with open(descriptor, "rb", buffering=0, closefd=False) as file:
-                        contents += file.readall()
-                return contents
-            finally:
-                os.close(descriptor)
-        except OSError as error:
-            raise OSError(error.errno or errno.EIO, error.strerror, self._path(path)) from None
+    def start_versions(self, paths: Sequence[bytes]) -> Optional[Reads]:
+        return self._root.start_versions(paths)
+
+    def stop_threads(self) -> None:
+        stop_idle_threads()
 
     def open(self, path: bytes) -> BinaryIO:
         return open(self._path(path), "rb")
+
+    def opens_at_once(self, path: bytes) -> bool:
+        return self._root.is_cached(path)
+
+    def version(self, path: bytes) -> Version:
+        status = os.stat(self._path(path))
+        return Version(status.st_size, status.st_mtime_ns)
+
+    def read(
+        self, request: Request, progress: Progress = no_progress, limit: float = math.inf
+    ) -> Optional[bytes]:
+        try:
+            with contextlib.ExitStack() as stack:
+                return self._read(request, *self._open(request, stack, progress), progress, limit)
+        except OSError as error:
+            path = self._path(path_of(request))
+            raise OSError(error.errno or errno.EIO, error.strerror, path) from None
+
+    def read_batch(
+        self, requests: Sequence[Request], progress: Progress, limit: float = math.inf
+    ) -> List[Optional[bytes]]:
+        with contextlib.ExitStack() as stack:
+            files = []
+            for request in requests:
+                descriptor, size = self._open(request, stack, progress)
+                files.append((request, descriptor, size))
+                if hasattr(os, "posix_fadvise") and 0 < size <= min(limit, _LARGEST_ADVICE):
+                    offset = request.offset if isinstance(request, Range) else 0
+                    os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+            return [self._read(*file, progress, limit) for file in files]
+
+    def _open(
+        self, request: Request, stack: contextlib.ExitStack, progress: Progress
+    ) -> Tuple[int, int]:
+        """Return a descriptor at the first byte to read, and the number of bytes."""
+        # A file object would make three more system calls. On a mount most are round trips.
+        started = perf_counter()
+        descriptor = os.open(self._root.path(path_of(request)), os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        self.batch_size = 1 if perf_counter() - started > _SLOW_OPEN_SECONDS else _OPEN_AT_ONCE
+        progress()
+        status = os.fstat(descriptor)
+        if isinstance(request, bytes):
+            return descriptor, status.st_size
+        if request.version and request.version[:2] != (status.st_size, status.st_mtime_ns):
+            raise file_changed(self._path(request.path))
+        os.lseek(descriptor, request.offset, os.SEEK_SET)
+        return descriptor, request.length
+
+    def _read(
+        self, request: Request, descriptor: int, size: int, progress: Progress, limit: float
+    ) -> Optional[bytes]:
+        read = functools.partial(os.read, descriptor)
+        if isinstance(request, bytes):
+            return None if size > limit else read_in_pieces(read, progress, expected=size)
+        contents = read_in_pieces(read, progress, most=size)
+        if len(contents) != size:
+            raise file_changed(self._path(request.path))
+        return contents

@@ -9,7 +9,7 @@ from typing import Any, Dict, Iterable, Iterator, Optional, Tuple, Union
 from ...packed import BROKEN_LINK, DIRECTORY, FAILED, GONE, LINK, LINKED_DIRECTORY, unpack
 from ..base import Storage
 from ..lister import Entries, Lister, Part, ScanRequest
-from ..reader import Reader
+from ..reader import Reader, Version
 from .address import Address
 from .entries import Entry, pack_entries
 from .errors import Guard, Verdict, diagnose
@@ -57,6 +57,11 @@ class UrlStorage(Storage, Lister, Reader):
     @abstractmethod
     def _describe(self, path: bytes) -> Entry:
         """Ask about one path, following links."""
+
+    def version(self, path: bytes) -> Optional[Version]:
+        with self._guard(path):
+            entry = self._describe(path)
+        return None if entry.size is None else Version(entry.size, entry.mtime or 0)
 
     def _diagnose(self, error: BaseException) -> Optional[Verdict]:
         return diagnose(error)

@@ -144,7 +144,7 @@ def _reader(index: IndexView, heartbeat: Heartbeat) -> Callable[[List[int]], Lis
     def size_of(position: int) -> int:
         heartbeat.start(index.relative(position))
         try:
-            return len(wrap(index).read(position))
+            return len(index.storage.reader.read(index.relative(position)) or b"")
         except OSError as error:
             cause = Message(f"{error.strerror or error}", "exclude it with -E, or add --no-read")
             raise OSError(error.errno or errno.EIO, cause, index.path(position)) from error

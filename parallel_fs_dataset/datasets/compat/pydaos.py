@@ -7,12 +7,14 @@ the files stay packed until that list is asked for. From then on the list says w
 from __future__ import generator_stop
 
 import errno
+import itertools
 import os
 import sys
 from typing import (
     TYPE_CHECKING,
     Any,
     Callable,
+    Iterable,
     Iterator,
     List,
     Mapping,
@@ -20,6 +22,7 @@ from typing import (
     Sequence,
     Tuple,
     TypeVar,
+    Union,
 )
 
 from ...backends.daos.address import address_of
@@ -28,9 +31,20 @@ from ...backends.daos.storage import DaosStorage, drivers_for
 from ...listing.options import count_from, parse_options
 from ...listing.run import list_with
 from ...packed import encode_path
+from ...reading import (
+    DEFAULT_TIMEOUT,
+    Contents,
+    FileReader,
+    Folder,
+    InOrder,
+    PathReader,
+    ReadOptions,
+    Size,
+    read_options,
+)
 from ..failures import naming
 from ..pytorch import torch
-from ..reading import Reader
+from ..wrappers import bypassed_wrapper
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -66,6 +80,7 @@ class _Files:
         readdir_batch_size: int,
         dir_cache_size: int,
         readdir_workers: int,
+        reading: ReadOptions,
         listing_options: Mapping[str, Any],
     ) -> None:
         if pool is None or cont is None:
@@ -85,9 +100,12 @@ class _Files:
         drivers = drivers_for(options.storage_options or {}, _DRIVERS)
         self._storage = DaosStorage(address_of(str(pool), str(cont), self._path), drivers, settings)
         try:
-            self._reader = Reader(list_with(self._storage, options))
+            self._index = list_with(self._storage, options)
         except NotADirectoryError as error:  # upstream's errno
             raise OSError(errno.EINVAL, error.strerror, error.filename) from error
+        self._reader = FileReader([self._index], reading)
+        self._path_reader = PathReader(self._storage, reading)  # for edited lists
+        self._in_order: InOrder[Contents] = InOrder(len(self._index))
         self._transform_fn = transform_fn
         self._objects: Optional[Objects] = None
         self._closed = False
@@ -96,7 +114,7 @@ class _Files:
     def objects(self) -> Optional[Objects]:
         """Each file's absolute path in the container and its size. None once closed."""
         if self._objects is None and not self._closed:
-            index = self._reader.index
+            index = self._index
             prefix, sizes = os.path.join(self._path, ""), index.numbers("sizes")
             assert sizes is not None
             paths = (
@@ -117,6 +135,8 @@ class _Files:
     def close(self) -> None:
         """Let go of the connection. The dataset cannot be used afterwards."""
         self._closed, self._objects = True, None
+        self._in_order.drop()
+        self._path_reader.close()
         self._reader.close(disconnect=True)
 
     def __enter__(self: Self) -> Self:
@@ -128,27 +148,31 @@ class _Files:
     def _positions(self) -> range:
         if self._closed:
             raise TypeError("this dataset has been closed; make a new one")
-        return range(len(self._reader.index if self._objects is None else self._objects))
+        return range(len(self._index if self._objects is None else self._objects))
 
-    def _samples_at(self, positions: Sequence[int]) -> Iterator[Any]:
+    def _samples_at(self, positions: Sequence[int], is_batch: bool = False) -> Iterator[Any]:
         if self._objects is not None:
-            yield from self._samples_of([self._objects[at] for at in positions])
-            return
-        for position, contents in zip(positions, self._reader.each(positions)):
-            if isinstance(contents, Exception):
-                raise contents
-            yield self._sample(contents, self._reader.index.relative(position), below_root=True)
+            objects = self._objects
+            return self._samples_of(objects[at] for at in positions)
+        read: Iterable[Contents]
+        if is_batch and positions and self._in_order.foresees(list(positions), self._reader.waited):
+            read = self._in_order.fetch(list(positions), self._reader.read_each)
+        else:
+            read = self._reader.read_each(positions)
+        return (self._sample(one, self._reader, at) for one, at in zip(read, positions))
 
-    def _samples_of(self, objects: Objects) -> Iterator[Any]:
-        paths = [encode_path(item[0]).lstrip(b"/") for item in objects]
-        return map(self._sample, self._storage.reader.read_in_container(paths), paths)
+    def _samples_of(self, objects: Iterable[Tuple[str, int]]) -> Iterator[Any]:
+        ours, theirs = itertools.tee(b"/" + encode_path(item[0]) for item in objects)
+        read = self._path_reader.read_each(theirs)
+        return (self._sample(one, self._path_reader, path) for one, path in zip(read, ours))
 
-    def _sample(self, contents: bytes, path: bytes, below_root: bool = False) -> Any:
+    def _sample(self, contents: Contents, reader: Union[FileReader, PathReader], key: Any) -> Any:
+        if isinstance(contents, Exception):
+            raise contents
         try:
             return self._transform_fn(bytearray(contents))
         except Exception as error:
-            url = self._storage.path(path) if below_root else self._storage.address.url(path)
-            named = naming(error, url)
+            named = naming(error, reader.path(key))
         raise named
 
 
@@ -162,6 +186,7 @@ class Dataset(_Files, torch.utils.data.Dataset[Any]):
         readdir_batch_size: names for each request.
         dir_cache_size: directories to keep open.
         readdir_workers: processes that list.
+        read_timeout, local_cache, local_cache_size: as in ``parallel_fs_dataset.Dataset``.
         **listing_options: those of ``list_files``.
     """
 
@@ -176,33 +201,41 @@ class Dataset(_Files, torch.utils.data.Dataset[Any]):
         readdir_batch_size: int = 128,
         dir_cache_size: int = 65536,
         readdir_workers: int = 16,
+        *,
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[ListingOptions]",
     ) -> None:
+        reading = read_options(read_timeout, local_cache, local_cache_size)
         sizes = readdir_batch_size, dir_cache_size, readdir_workers
-        super().__init__(pool, cont, path, transform_fn, *sizes, listing_options)
+        super().__init__(pool, cont, path, transform_fn, *sizes, reading, listing_options)
 
     def __len__(self) -> int:
         return len(self._positions())
 
     def __getitem__(self, idx: int) -> Any:
-        return next(self._samples_at([self._positions()[idx]]))
+        (sample,) = self._samples_at([self._positions()[idx]], is_batch=True)
+        return sample
 
     def __getitems__(self, indices: Sequence[int]) -> List[Any]:
         """Return a batch of any size."""
-        kind = type(self)
-        if (
-            kind.__getitem__ is not Dataset.__getitem__
-            and kind.__getitems__ is Dataset.__getitems__
-        ):
-            return [self[idx] for idx in indices]
+        kind, wrapper = type(self), bypassed_wrapper(self)
+        if wrapper or (kind.__getitem__ is not _OWN_GETITEM and kind.__getitems__ is _OWN_GETITEMS):
+            outer, keys = wrapper or (self, indices)
+            return [outer[key] for key in keys]
         positions = self._positions()
-        return list(self._samples_at([positions[idx] for idx in indices]))
+        return list(self._samples_at([positions[idx] for idx in indices], is_batch=True))
+
+
+_OWN_GETITEM, _OWN_GETITEMS = Dataset.__getitem__, Dataset.__getitems__
 
 
 class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
     """The files in a DAOS container, in order. Each DataLoader worker gets one slice of them.
 
-    The arguments are those of ``Dataset``, and ``batch_size``: how many files to read at once.
+    The arguments are those of ``Dataset``. ``batch_size`` is checked and otherwise unused: the
+    files are read ahead in batches whatever it is.
     """
 
     __module__ = "parallel_fs_dataset.daos"
@@ -217,13 +250,18 @@ class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
         batch_size: int = 32,
         dir_cache_size: int = 65536,
         readdir_workers: int = 16,
+        *,
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[ListingOptions]",
     ) -> None:
-        self._batch_size = _positive("batch_size", batch_size)
+        _positive("batch_size", batch_size)
         self._workset: Optional[Objects] = None
         self._workset_is_shared = True  # between the workers
+        reading = read_options(read_timeout, local_cache, local_cache_size)
         sizes = readdir_batch_size, dir_cache_size, readdir_workers
-        super().__init__(pool, cont, path, transform_fn, *sizes, listing_options)
+        super().__init__(pool, cont, path, transform_fn, *sizes, reading, listing_options)
 
     @property
     def workset(self) -> Optional[Objects]:
@@ -240,14 +278,11 @@ class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
         self._workset_is_shared = torch.utils.data.get_worker_info() is None
 
     def __iter__(self) -> Iterator[Any]:
-        positions, step = _share(self._positions()), self._batch_size
+        positions = _share(self._positions())
         if self._workset is None:
-            for start in range(0, len(positions), step):
-                yield from self._samples_at(positions[start : start + step])
-            return
-        workset = self.workset or []
-        for start in range(0, len(workset), step):
-            yield from self._samples_of(workset[start : start + step])
+            yield from self._samples_at(positions)
+        else:
+            yield from self._samples_of(self.workset or [])
 
 
 def _share(positions: range) -> range:

@@ -8,9 +8,9 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
-from parallel_fs_dataset.datasets.reading import Reader
 from tests.support.daos import PYDAOS_READS, needs_stand_in
 from tests.support.programs import run, script
+from tests.support.storages import read_together
 from tests.support.trees import Link
 
 from .conftest import listed
@@ -27,8 +27,8 @@ def test_batch_of_any_size_is_read(many, reading_driver):
     storage = unwrap(listed(many, reading_driver)).storage
     paths = [name.encode() for name in NAMES]
 
-    assert storage.reader.read(paths) == paths
-    assert storage.reader.read([]) == []
+    assert read_together(storage, paths) == paths
+    assert read_together(storage, []) == []
 
 
 @pytest.mark.parametrize("at", [0, 2])
@@ -37,7 +37,7 @@ def test_missing_file_of_a_batch_is_named(many, reading_driver, at):
     paths[at] = b"missing"
 
     with pytest.raises(FileNotFoundError) as caught:
-        unwrap(listed(many, reading_driver)).storage.reader.read(paths)
+        read_together(unwrap(listed(many, reading_driver)).storage, paths)
 
     assert caught.value.filename == many.url("missing")
 
@@ -50,13 +50,13 @@ def test_file_that_changed_size_since_the_listing_is_read_whole(daos, reading_dr
     folder.add(now)
 
     assert [index.read(at) for at in range(3)] == list(now.values())
-    assert list(Reader(unwrap(index)).each(range(3))) == list(now.values())
+    assert list(index.read_many(range(3))) == list(now.values())
 
 
 def test_file_over_the_read_ahead_limit_waits_for_its_turn(many):
     storage = unwrap(listed(many)).storage
 
-    assert (storage.reader.read_within(b"007", 2), storage.reader.read_within(b"007", 3)) == (
+    assert (storage.reader.read(b"007", limit=2), storage.reader.read(b"007", limit=3)) == (
         None,
         b"007",
     )
@@ -157,7 +157,7 @@ FORKS = """
         fork = multiprocessing.get_context("fork").Process
         children = [fork(target=check, args=(depth - 1,)) for _ in range(2 * bool(depth))]
         [child.start() for child in children]
-        assert pfs.api.unwrap(index).storage.reader.read(expected) == expected
+        assert list(index.read_many(range(len(index)))) == expected
         [child.join() for child in children]
         assert not any(child.exitcode for child in children)
 

@@ -9,6 +9,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import storage_for, writer_for
 from tests.support.programs import run
+from tests.support.storages import read_together
 
 from .drivers import Crowd, Shelf
 
@@ -62,9 +63,10 @@ def test_time_that_is_not_given_is_not_made_up():
 def test_async_driver_gets_a_whole_batch_at_once():
     storage = storage_for("crowd://top")
 
-    assert storage.reader.read([b"1", b"2", b"3"]) == [b"3"] * 3
+    # The first file is read alone, to learn how large the files are.
+    assert read_together(storage, [b"0", b"1", b"2", b"3"]) == [b"1", *[b"4"] * 3]
     with pytest.raises(FileNotFoundError) as caught:
-        storage.reader.read([b"1", b"missing"])
+        read_together(storage, [b"1", b"missing"])
     assert caught.value.filename == "crowd://top/missing"
 
 
@@ -76,7 +78,7 @@ def test_async_wrapper_of_a_plain_driver_is_read_plainly():
 
     fsspec.register_implementation("wrapper", Wrapper)
 
-    assert storage_for("wrapper://top").reader.read([b"a/1"]) == [b"top/a/1"]
+    assert read_together(storage_for("wrapper://top"), [b"a/1"]) == [b"top/a/1"]
 
 
 @pytest.mark.parametrize(

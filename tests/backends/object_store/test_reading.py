@@ -31,9 +31,10 @@ def test_spawned_walker_connects_by_itself(slow_s3):
 
 
 def test_batch_is_read_all_at_once_with_one_request_a_file(slow_s3):
+    index = listed(slow_s3(KEYS), stat=True)
     bucket = slow_s3(KEYS, waits_for=len(KEYS))
 
-    contents = storage_for(bucket.url, bucket.options).reader.read([key.encode() for key in KEYS])
+    contents = list(index.read_many(range(len(KEYS))))
 
     assert contents == [key.encode() for key in KEYS]
     assert bucket.requests() == {"object": len(KEYS)}

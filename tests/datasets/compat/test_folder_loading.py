@@ -4,7 +4,6 @@ import os
 import pickle
 import shutil
 import sys
-import threading
 
 import pytest
 
@@ -18,10 +17,6 @@ pytest.importorskip("PIL")
 
 PATHS = [f"{name}/{number}.png" for name in ("cat", "dog") for number in range(10)]
 ITEMS = [(number, number // 10) for number in range(20)]
-
-
-def reading_threads():
-    return {thread for thread in threading.enumerate() if thread.name.startswith("pfsd-read")}
 
 
 def test_item_is_an_rgb_image_through_both_transforms(tree):
@@ -88,13 +83,14 @@ def edited(root):
 @pytest.mark.parametrize("make", [lambda root: pfs.ImageFolder(root, number_of), WithPath, edited])
 def test_slow_storage_is_read_concurrently_and_each_file_once(tree, slow_mount, make, monkeypatch):
     overlap = Overlap(2)
-    monkeypatch.setattr(PosixReader, "read_within", overlap.call()(PosixReader.read_within))
+    monkeypatch.setattr(PosixReader, "start", lambda *_: None)  # leaves the reads to Python
+    monkeypatch.setattr(PosixReader, "read", overlap.call()(PosixReader.read))
     mount = slow_mount(tree(numbered(PATHS)), latency_ms=1)
-    dataset, before = make(mount.path), reading_threads()
+    dataset = make(mount.path)
     mount.requests()
 
     assert dataset.__getitems__(range(20)) == ITEMS
-    assert len(reading_threads() - before) > 1
+    assert overlap.most > 1
     assert mount.requests()["open"] == 20
 
 

@@ -5,14 +5,15 @@ The exceptions are that an unreadable directory raises, and that a link loop is 
 """
 
 import os
-import sys
 from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
 from ....api import wrap
 from ....backends import Root, is_url, storage_for
 from ....listing.options import parse_options
+from ....reading import DEFAULT_TIMEOUT, Folder, Size, read_options
 from ....system.user_warnings import warn
 from ...samples import Transform
+from ...wrappers import bypassed_wrapper
 from . import find_samples
 from .listings import Listings
 from .loading import ImageLoader, default_loader, is_default
@@ -27,22 +28,6 @@ if TYPE_CHECKING:
 IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
-class _NotForwarded:
-    """A method that a wrapper's ``__getattr__`` does not find.
-
-    A DataLoader that found ``__getitems__`` that way would skip the wrapper's ``__getitem__``.
-    torchvision's datasets have none, so wrappers written for them do not guard against it.
-    """
-
-    def __init__(self, method: Any) -> None:
-        self._method = method
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        if sys._getframe(1).f_code.co_name == "__getattr__":
-            raise AttributeError(self._method.__name__)
-        return self._method.__get__(instance, owner)
-
-
 class DatasetFolder(VisionDataset):
     """Samples in a folder for each class, as in ``torchvision.datasets.DatasetFolder``.
 
@@ -54,6 +39,7 @@ class DatasetFolder(VisionDataset):
         target_transform: called on each target.
         is_valid_file: given each file's path, says whether it is a sample.
         allow_empty: keep a class that has no sample, instead of raising.
+        read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: include, exclude, hidden (True by default),
             max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
             stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
@@ -70,9 +56,19 @@ class DatasetFolder(VisionDataset):
         target_transform: Transform = None,
         is_valid_file: Optional[Callable[[Any], Any]] = None,
         allow_empty: bool = False,
+        *,
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[OptionsBesideExtensions]",
     ) -> None:
-        listings = Listings(listing_options)
+        reading = read_options(read_timeout, local_cache, local_cache_size)
+        if reading.cache and not is_default(loader):
+            raise ValueError(
+                "local_cache needs the default loader, as any other opens the files itself;"
+                " decode in a transform of Dataset(root, target='folder') instead"
+            )
+        listings = Listings({"stat": reading.cache is not None, **listing_options})
         super().__init__(root, transform=transform, target_transform=target_transform)
         with listings.as_current():
             finds_classes = getattr(self.find_classes, "__func__", None)
@@ -102,7 +98,9 @@ class DatasetFolder(VisionDataset):
         # A subclass that replaces both steps may have any root, or none.
         if is_default(loader) and self.root and isinstance(self.root, (str, bytes, os.PathLike)):
             storage = storage_for(self.root, options.storage_options)
-            self.loader = ImageLoader(storage, find_samples.lead_of(self.root, storage))
+            self.loader = ImageLoader(
+                storage, find_samples.lead_of(self.root, storage), reading, pairs
+            )
         if pairs is not None and isinstance(self.root, str) and is_url(self.root):
             self.root = storage_for(self.root, options.storage_options).root  # has no password
 
@@ -130,13 +128,14 @@ class DatasetFolder(VisionDataset):
         path, target = self.samples[index]
         return transformed(self, self.loader(path), target)
 
-    @_NotForwarded
     def __getitems__(self, keys: Sequence[int]) -> List[Any]:
         """Return ``self[key]`` for each key. The default loader reads slow storage concurrently."""
         loader = getattr(self, "loader", None)
-        if isinstance(loader, ImageLoader):
-            return loader.batch(list(keys), getattr(self, "samples", ()), self.__getitem__)
-        return [self[key] for key in keys]
+        outer, outer_keys = bypassed_wrapper(self) or (self, keys)
+        items = (outer[key] for key in outer_keys)
+        if isinstance(loader, ImageLoader) and len(keys) == len(outer_keys):
+            return loader.batch(list(keys), getattr(self, "samples", ()), items)
+        return list(items)
 
 
 _OWN_STEPS = DatasetFolder.find_classes, DatasetFolder.make_dataset
@@ -153,6 +152,7 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
             in RGB, from any storage.
         is_valid_file: given each file's path, says whether it is a sample, whatever its extension.
         allow_empty: keep a class that has no image, instead of raising.
+        read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: extensions (in place of the usual ones),
             include, exclude, hidden (True by default), max_depth, follow_symlinks, stat,
             trust_extensions, on_list_error, walkers, concurrency, stall_timeout, start_method,
@@ -169,6 +169,10 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
         loader: Callable[[Any], Any] = default_loader,
         is_valid_file: Optional[Callable[[Any], Any]] = None,
         allow_empty: bool = False,
+        *,
+        read_timeout: Optional[float] = DEFAULT_TIMEOUT,
+        local_cache: Folder = None,
+        local_cache_size: Size = None,
         **listing_options: "Unpack[ListingOptions]",
     ) -> None:
         options: Dict[str, Any] = dict(listing_options)
@@ -181,6 +185,9 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
             target_transform=target_transform,
             is_valid_file=is_valid_file,
             allow_empty=allow_empty,
+            read_timeout=read_timeout,
+            local_cache=local_cache,
+            local_cache_size=local_cache_size,
             **options,
         )
         self.imgs = self.samples

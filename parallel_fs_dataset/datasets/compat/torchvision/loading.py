@@ -8,20 +8,18 @@ its path, so a wrong guess costs a read and never gives a wrong image.
 from __future__ import generator_stop
 
 import io
+import operator
 import os
-from typing import Any, Callable, Iterable, Iterator, List, Optional, Sequence, Tuple
+from typing import Any, Iterable, Iterator, List, Optional, Sequence, Tuple
 
-from ....backends import Root, is_url
+from ....backends import Root, is_url, storage_for
 from ....backends.base import Storage
-from ....index import IndexView
-from ....index.build.writing import build_table
+from ....index.find import find
 from ....packed import encode_path
+from ....reading import Contents, FileReader, InOrder, PathReader, ReadOptions
 from ...failures import naming
-from ...reading import Contents, Reader
+from .packed_lists import Pairs, pairs_in
 from .vision import torchvision
-
-_BURST_FILES = 16
-_BURST_BYTES = 1 << 18
 
 
 def default_loader(path: Root) -> Any:
@@ -57,79 +55,91 @@ def _decode(file: Any, path: Root) -> Any:
         raise naming(error, os.fsdecode(path))  # noqa: B904 (nearly always the same error)
 
 
-def _in_bursts(files: Iterable[Contents]) -> Iterator[Contents]:
-    """Read several small files at a stretch: system calls between decodes slow the decoding."""
-    burst, size = [], 0
-    for contents in files:
-        burst.append(contents)
-        size += len(contents) if isinstance(contents, bytes) else 0
-        if len(burst) == _BURST_FILES or size >= _BURST_BYTES:
-            yield from burst
-            burst, size = [], 0
-    yield from burst
-
-
-class _ByPath(IndexView):
-    """Lets a Reader take relative paths for positions, as edited samples have no others."""
-
-    def relative(self, position: Any) -> Any:
-        return position
-
-
 class ImageLoader:
-    def __init__(self, storage: Storage, lead: str) -> None:
-        self._reader = Reader(_ByPath(storage, build_table([])))
-        self._lead = lead
-        self._suffix = storage.suffix
+    """Reads a listed file by its row in the listing's table, and any other by its path."""
+
+    def __init__(
+        self, storage: Storage, lead: str, options: ReadOptions, pairs: Optional[Pairs]
+    ) -> None:
+        self._storage, self._lead = storage, lead
+        self._by_path = PathReader(storage, options)
+        self._elsewhere = PathReader(storage_for("/"), options)
+        self._by_row: Optional[FileReader] = None
+        self._in_order: InOrder[Contents] = InOrder(0)
+        if pairs is not None and pairs.index.root == storage.root:
+            rows = range(len(pairs.index.table))
+            whole = pairs.index.replace(selection=rows, columns={}, known_fingerprint=None)
+            self._by_row, self._in_order = FileReader([whole], options), InOrder(len(rows))
         self._offered: Optional[Tuple[Any, Contents]] = None
         self._takes_offers = True
 
     def __call__(self, path: Root) -> Any:
-        offered, self._offered = self._offered, None
+        offered = self._offered
         if offered is not None and offered[0] == path:
-            contents = offered[1]
+            self._offered, contents = None, offered[1]
+        elif is_url(os.fsdecode(path)) or not _uses_accimage():
+            contents = self._read(path)
         else:
-            self._offered = offered
-            if not is_url(os.fsdecode(path)):
-                return default_loader(path)
-            relative = self._relative(path)
-            if relative is None:
-                raise ValueError(
-                    f"{path!r} is outside the root {self._reader.index.root!r};"
-                    " make a dataset for each root, and join them with ConcatDataset"
-                )
-            contents = self._reader.one(relative)
+            return default_loader(path)
         if isinstance(contents, Exception):
             raise contents
         return _decode(io.BytesIO(contents), path)
 
-    def _relative(self, path: Root) -> Any:
-        text = os.fsdecode(path)
-        if not (text.startswith(self._lead) and text.endswith(self._suffix)):
-            return None
-        return encode_path(text[len(self._lead) : len(text) - len(self._suffix)])
+    def _read(self, path: Root) -> Contents:
+        relative = self._relative(path)
+        if relative is not None:
+            (contents,) = self._read_each([relative])
+            return contents
+        if is_url(os.fsdecode(path)):
+            raise ValueError(
+                f"{path!r} is outside the root {self._storage.root!r};"
+                " make a dataset for each root, and join them with ConcatDataset"
+            )
+        name = os.fsencode(path)
+        full = name if name.startswith(b"/") else os.path.join(os.getcwdb(), name)
+        return self._elsewhere.read([full[1:]])[0]
 
-    def batch(self, keys: Sequence[Any], samples: Any, build: Callable[[Any], Any]) -> List[Any]:
-        """Return ``build(key)`` for each key, reading ahead the paths that it will likely load."""
-        items = []
-        paths, relatives = self._foresee(keys, samples)
+    def _relative(self, path: Root) -> Optional[bytes]:
+        text, suffix = os.fsdecode(path), self._storage.suffix
+        if not (text.startswith(self._lead) and text.endswith(suffix)):
+            return None
+        return encode_path(text[len(self._lead) : len(text) - len(suffix)])
+
+    def _read_each(self, relatives: List[bytes]) -> Iterable[Contents]:
+        rows = find(self._by_row.views[0], relatives).tolist() if self._by_row else [-1]
+        return self._by_path.read_each(relatives) if -1 in rows else self._read_rows(rows)
+
+    def _read_rows(self, rows: List[int]) -> Iterable[Contents]:
+        assert self._by_row is not None
+        if self._in_order.foresees(rows, self._by_row.waited):
+            return self._in_order.fetch(rows, self._by_row.read_each)
+        return self._by_row.read_each(rows)
+
+    def batch(self, keys: Sequence[Any], samples: Any, items: Iterator[Any]) -> List[Any]:
+        """Return the items, reading ahead the path that each key will likely load."""
+        built = []
+        paths, files = self._foresee(keys, samples)
         try:
-            for key, path, contents in zip(keys, paths, _in_bursts(self._reader.each(relatives))):
+            for contents, path in zip(files, paths):
                 self._offered = path, contents
-                items.append(build(key))
+                built.append(next(items))
                 if self._offered is not None:
                     self._takes_offers = False
                     break
         finally:
             self._offered = None
-        return items + [build(key) for key in keys[len(items) :]]
+        return built + list(items)
 
-    def _foresee(self, keys: Sequence[Any], samples: Any) -> Tuple[List[Any], List[Any]]:
-        if not self._takes_offers or _uses_accimage():
+    def _foresee(self, keys: Sequence[Any], samples: Any) -> Tuple[List[Any], Iterable[Contents]]:
+        if not (keys and self._takes_offers) or _uses_accimage():
             return [], []
+        pairs = pairs_in(samples)
         try:
             paths = [samples[key][0] for key in keys]
-            relatives = list(map(self._relative, paths))
+            if pairs and self._by_row and pairs.index.table is self._by_row.views[0].table:
+                rows = pairs.index.rows
+                return paths, self._read_rows([rows[operator.index(key)] for key in keys])
+            relatives = [relative for relative in map(self._relative, paths) if relative]
         except (LookupError, TypeError, ValueError):  # a subclass has its own keys or samples
             return [], []
-        return ([], []) if None in relatives else (paths, relatives)
+        return (paths, self._read_each(relatives)) if len(relatives) == len(paths) else ([], [])

@@ -1,0 +1,133 @@
+"""``local_cache``: copies of what was read, on the node's own disk.
+
+    FOLDER/pfsd-UID/ab/cdef...   a file's contents and its seal, named by a hash of where it lies
+    FOLDER/pfsd-UID/ledger       how many bytes the copies take
+
+Only its user can enter ``pfsd-UID``. A seal binds a copy to its contents and to the file's version,
+so one that is cut short, damaged or out of date is a miss. Nothing is evicted: under a shuffle,
+keeping a fixed part of the files gives the most hits. Any trouble costs only speed.
+"""
+
+import hashlib
+import os
+import time
+import weakref
+from typing import Any, Callable, List, MutableMapping, Optional, Sequence, Tuple
+
+from ..backends.posix.seals import SealedReader
+from ..backends.posix.storage import absolute
+from ..backends.reader import Outcome
+from ..errors import message_of
+from ..system.per_process import PerProcess
+from ..system.shared_memory import SharedBytes
+from ..system.user_warnings import warn
+from .cache_writer import CacheWriter, Copy
+from .lanes import start_in_lane
+from .pending import Deadline, Finished, Gathered, Mapped, Pending
+from .threads import call
+from .versions import UNKNOWN
+
+_WARNED, _WRITTEN = range(2)  # flags that workers share with their parent
+_REST_SECONDS = 10  # without writing, after a write has failed or found no room
+
+_caches: "MutableMapping[Tuple[str, Optional[int]], LocalCache]" = weakref.WeakValueDictionary()
+
+
+def cache_in(folder: str, size: Optional[int]) -> "LocalCache":
+    """Datasets that name one cache share it, and so its one warning."""
+    key = absolute(folder), size
+    return _caches.get(key) or _caches.setdefault(key, LocalCache(*key, SharedBytes.zeros(2)))
+
+
+class LocalCache:
+    def __init__(self, folder: str, size: Optional[int], flags: SharedBytes) -> None:
+        self._folder, self._size, self._flags = folder, size, flags
+        self._own_folder = os.path.join(folder, f"pfsd-{os.geteuid()}")
+        self._reader = SealedReader(self._own_folder + "/")
+        self._writer: PerProcess[CacheWriter] = PerProcess()
+        self._stalled = False
+        self._rests_until = 0.0
+
+    def __reduce__(self) -> Tuple[Any, ...]:
+        return LocalCache, (self._folder, self._size, self._flags)
+
+    def start(
+        self,
+        location: str,
+        paths: List[bytes],
+        stamps: List[int],
+        fetch: Callable[[Sequence[int]], Pending],
+        limit: float,
+        timeout: float,
+    ) -> Pending:
+        """Read the copies now, and start ``fetch`` for the slots that have none."""
+        if self._stalled:
+            return fetch(range(len(paths)))
+        names = _names(location, paths)
+        outcomes = self._read(names, stamps, limit, timeout)
+        missing = [at for at, outcome in enumerate(outcomes) if isinstance(outcome, Exception)]
+        if not missing:
+            return Finished(outcomes)
+
+        def store(fetched: List[Outcome]) -> List[Outcome]:
+            copies = [
+                Copy(names[at], contents, stamps[at])
+                for at, contents in zip(missing, fetched)
+                if isinstance(contents, bytes) and stamps[at] != UNKNOWN
+            ]
+            if copies and not self._stalled and time.monotonic() >= self._rests_until:
+                self._write(copies, timeout)
+            return fetched
+
+        return Gathered(outcomes, [(missing, Mapped(fetch(missing), store))])
+
+    def _read(
+        self, names: List[bytes], stamps: List[int], limit: float, timeout: float
+    ) -> List[Outcome]:
+        """Return an error for each miss."""
+        reads = self._reader.start_sealed(names, stamps, limit) or start_in_lane(
+            self._reader, self._reader.requests(names, stamps), limit
+        )
+        if reads.complete or Deadline(timeout).wait(reads.wait, reads.progress):
+            return reads.finish()
+        reads.give_up()
+        self._stall(timeout)
+        return [TimeoutError()] * len(names)
+
+    def _write(self, copies: List[Copy], timeout: float) -> None:
+        writer = self._writer.get(lambda: CacheWriter(os.fsencode(self._own_folder), self._size))
+        flags = self._flags.memory
+        try:
+            was_there, all_fit = call(lambda: (writer.exists(), writer.write(copies)), timeout)
+        except TimeoutError:
+            self._stall(timeout)
+            return
+        except OSError as error:
+            self._rests_until = time.monotonic() + _REST_SECONDS
+            self._warn(f"cannot be written ({message_of(error).cause})", "check the folder")
+            return
+        if flags[_WRITTEN] and not was_there:
+            self._warn("was removed while in use", "it is being filled again")
+        flags[_WRITTEN] = True
+        if not all_fit:
+            self._rests_until = time.monotonic() + _REST_SECONDS
+            room = "free some of its disk" if self._size is None else "raise local_cache_size="
+            self._warn("is full", f"{room} to keep more")
+
+    def _stall(self, timeout: float) -> None:
+        self._stalled = True
+        self._warn(f"gave no answer for {timeout:g} s", "check its disk")
+
+    def _warn(self, trouble: str, advice: str) -> None:
+        if not self._flags.memory[_WARNED]:
+            self._flags.memory[_WARNED] = True
+            warn(
+                f"local_cache {self._folder!r} {trouble}, so files that it lacks are read from"
+                f" the storage; {advice}"
+            )
+
+
+def _names(location: str, paths: List[bytes]) -> List[bytes]:
+    place, blake2s = os.fsencode(location) + b"\0", hashlib.blake2s
+    digests = [blake2s(place + path).hexdigest().encode() for path in paths]
+    return [digest[:2] + b"/" + digest[2:32] for digest in digests]

@@ -1,0 +1,248 @@
+"""Turn a chunk of files into requests to their storage, or to the local cache."""
+
+import abc
+import bisect
+import functools
+from typing import (
+    TYPE_CHECKING,
+    BinaryIO,
+    Callable,
+    Dict,
+    Generic,
+    Hashable,
+    Iterable,
+    Iterator,
+    List,
+    Optional,
+    Sequence,
+    Tuple,
+    TypeVar,
+)
+
+from ..backends.base import Storage
+from ..backends.reader import DerivedReader, Fetch, Outcome
+from ..index.view import IndexView
+from ..packed import numbers_in
+from ..system.shared_memory import SharedBytes
+from .attempts import open_with_retries, start_reads
+from .pending import Gathered, Mapped, Pending, timed_out
+from .versions import UNKNOWN, ask_stamps, stamp_of, stamps_of
+
+if TYPE_CHECKING:
+    from .cache import LocalCache
+
+Key = TypeVar("Key")
+Kind = TypeVar("Kind", bound=Hashable)
+
+
+def derived_reader(view: IndexView) -> Optional[DerivedReader]:
+    """Return the reader for a view whose files lie inside other files."""
+    return None
+
+
+def _slots_by(kinds: Iterable[Kind]) -> Dict[Kind, List[int]]:
+    slots: Dict[Kind, List[int]] = {}
+    for at, kind in enumerate(kinds):
+        slots.setdefault(kind, []).append(at)
+    return slots
+
+
+class Source(abc.ABC, Generic[Key]):
+    storages: List[Storage]
+
+    @abc.abstractmethod
+    def path(self, key: Key) -> str: ...
+
+    @abc.abstractmethod
+    def start(self, keys: List[Key], limit: float, timeout: float) -> Pending: ...
+
+    @abc.abstractmethod
+    def open(self, key: Key, timeout: float) -> BinaryIO: ...
+
+    def sizes(self, keys: List[Key]) -> Optional[List[int]]:
+        """Return the files' sizes, if the index has them all."""
+        return None
+
+    def close(self, disconnects: Callable[[Storage], bool]) -> None:
+        for storage in self.storages:
+            storage.reader.stop_threads()
+            if disconnects(storage):
+                storage.close()
+
+
+class _OneStorage(Source[Key]):
+    def __init__(self, storage: Storage, cache: "Optional[LocalCache]") -> None:
+        self.storages = [storage]
+        self._storage = storage
+        self._cache = cache
+        self._location = storage.location if cache else ""
+
+    @abc.abstractmethod
+    def _relatives(self, keys: List[Key]) -> List[bytes]: ...
+
+    def path(self, key: Key) -> str:
+        return self._storage.path(self._relatives([key])[0])
+
+    def open(self, key: Key, timeout: float) -> BinaryIO:
+        reader, (relative,) = self._storage.reader, self._relatives([key])
+        if reader.opens_at_once(relative):
+            return reader.open(relative)
+        opener = functools.partial(reader.open, relative)
+        return open_with_retries(opener, reader, self.path(key), timeout)
+
+    def start(self, keys: List[Key], limit: float, timeout: float) -> Pending:
+        if self._cache is None:
+            return self._start_uncached(keys, limit, timeout)
+        relatives = self._relatives(keys)
+        stamps = self._known_stamps(keys)
+        if UNKNOWN in stamps:
+            failed = ask_stamps(self._storage.reader, relatives, stamps, timeout)
+            self._keep_stamps(keys, stamps)
+            if failed:
+                return failed
+
+        def fetch(slots: Sequence[int]) -> Pending:
+            return self._start_uncached([keys[at] for at in slots], limit, timeout)
+
+        return self._cache.start(self._location, relatives, stamps, fetch, limit, timeout)
+
+    def _start_uncached(self, keys: List[Key], limit: float, timeout: float) -> Pending:
+        return start_reads(self._storage.reader, self._relatives(keys), limit, timeout)
+
+    def _known_stamps(self, keys: List[Key]) -> List[int]:
+        return [UNKNOWN] * len(keys)
+
+    def _keep_stamps(self, keys: List[Key], stamps: List[int]) -> None:
+        pass
+
+
+class PathSource(_OneStorage[bytes]):
+    def _relatives(self, keys: List[bytes]) -> List[bytes]:
+        return keys
+
+
+class ViewSource(_OneStorage[int]):
+    """Its keys are positions."""
+
+    def __init__(self, view: IndexView, cache: "Optional[LocalCache]") -> None:
+        super().__init__(view.storage, cache)
+        self._view = view
+        self._derived = derived_reader(view)
+        # What the storage says of a file's version is shared with workers, so it is asked once.
+        self._asked: Optional[SharedBytes] = None
+        if cache is not None and None in map(view.table.column, ("sizes", "mtimes")) and len(view):
+            self._asked = SharedBytes.zeros(8 * len(view))
+
+    def _rows(self, keys: List[int]) -> List[int]:
+        return list(map(self._view.rows.__getitem__, keys))
+
+    def _column(self, name: str, rows: List[int]) -> Optional[List[int]]:
+        column = self._view.table.column(name)
+        return None if column is None else list(map(numbers_in(column).__getitem__, rows))
+
+    def _relatives(self, keys: List[int]) -> List[bytes]:
+        return list(map(self._view.table.path, self._rows(keys)))
+
+    def sizes(self, keys: List[int]) -> Optional[List[int]]:
+        if self._view.table.column("sizes") is None:
+            return None
+        sizes = self._column("sizes", self._rows(keys))
+        return sizes if sizes and min(sizes) >= 0 else None
+
+    def open(self, key: int, timeout: float) -> BinaryIO:
+        if self._derived is None:
+            return super().open(key, timeout)
+        opener = functools.partial(self._derived.open_row, self._view.rows[key])
+        return open_with_retries(opener, self._storage.reader, self.path(key), timeout)
+
+    def close(self, disconnects: Callable[[Storage], bool]) -> None:
+        if self._derived is not None:
+            self._derived.close()
+        super().close(disconnects)
+
+    def _start_uncached(self, keys: List[int], limit: float, timeout: float) -> Pending:
+        if self._derived is None:
+            return super()._start_uncached(keys, limit, timeout)
+        fetches = self._derived.plan(self._rows(keys))
+        parts = [
+            (slots, start_reads(reader, [fetches[at].request for at in slots], limit, timeout))
+            for reader, slots in _slots_by(fetch.reader for fetch in fetches).items()
+        ]
+        fetched = parts[0][1] if len(parts) == 1 else Gathered([None] * len(fetches), parts)
+        return Mapped(fetched, functools.partial(_unpacked, fetches))
+
+    def _known_stamps(self, keys: List[int]) -> List[int]:
+        rows = self._rows(keys)
+        if self._asked is None:
+            stamps = stamps_of(
+                self._column("sizes", rows) or [], self._column("mtimes", rows) or []
+            )
+        else:
+            with memoryview(self._asked.memory).cast("Q") as asked:
+                stamps = [asked[key] for key in keys]
+        if self._derived is None:
+            return stamps
+        versions = map(self._derived.version_of, rows)
+        return [own if held is None else stamp_of(held) for own, held in zip(stamps, versions)]
+
+    def _keep_stamps(self, keys: List[int], stamps: List[int]) -> None:
+        if self._asked is not None:
+            with memoryview(self._asked.memory).cast("Q") as asked:
+                for key, stamp in zip(keys, stamps):
+                    asked[key] = stamp
+
+
+def _unpacked(fetches: List[Fetch], fetched: List[Outcome]) -> List[Outcome]:
+    outcomes: List[Outcome] = []
+    for fetch, outcome in zip(fetches, fetched):
+        if isinstance(outcome, bytes) and fetch.unpack is not None:
+            outcomes += fetch.unpack(outcome)
+        else:  # files that shared a failed request are asked for singly, to find whose error it is
+            outcomes.append(outcome if fetch.files == 1 or timed_out(outcome) else None)
+            outcomes += [None] * (fetch.files - 1)
+    return outcomes
+
+
+class JoinedSource(Source[int]):
+    """Several sources end to end."""
+
+    def __init__(self, sources: Sequence[ViewSource], starts: Sequence[int]) -> None:
+        self.storages = list({id(one): one for s in sources for one in s.storages}.values())
+        self._sources = sources
+        self._starts = starts
+
+    def _number_of(self, key: int) -> int:
+        return bisect.bisect_right(self._starts, key) - 1
+
+    def path(self, key: int) -> str:
+        number = self._number_of(key)
+        return self._sources[number].path(key - self._starts[number])
+
+    def open(self, key: int, timeout: float) -> BinaryIO:
+        number = self._number_of(key)
+        return self._sources[number].open(key - self._starts[number], timeout)
+
+    def _parts(self, keys: List[int]) -> Iterator[Tuple[ViewSource, List[int], List[int]]]:
+        for number, slots in _slots_by(map(self._number_of, keys)).items():
+            yield self._sources[number], slots, [keys[at] - self._starts[number] for at in slots]
+
+    def sizes(self, keys: List[int]) -> Optional[List[int]]:
+        sizes = [0] * len(keys)
+        for source, slots, positions in self._parts(keys):
+            known = source.sizes(positions)
+            if known is None:
+                return None
+            for at, size in zip(slots, known):
+                sizes[at] = size
+        return sizes
+
+    def start(self, keys: List[int], limit: float, timeout: float) -> Pending:
+        parts = [
+            (slots, source.start(positions, limit, timeout))
+            for source, slots, positions in self._parts(keys)
+        ]
+        return Gathered([None] * len(keys), parts)
+
+    def close(self, disconnects: Callable[[Storage], bool]) -> None:
+        for source in self._sources:
+            source.close(disconnects)
