@@ -10,6 +10,13 @@ from ..packed import NameRules
 from ..system.heartbeat import Heartbeat
 
 
+class DirectoryHandle:
+    """What a back end that opens directories knows of the one that it has opened."""
+
+    identity = 0  # its ``lasting_identity``, if the request is stamping
+    prefetches_stats = False  # the latest stats came from the client, which serves this thread best
+
+
 class Entries(NamedTuple):
     """Some entries of one directory, packed, in any order."""
 
@@ -18,6 +25,7 @@ class Entries(NamedTuple):
     kinds: bytes
     sizes: bytes = b""
     mtimes: bytes = b""
+    handle: Optional[DirectoryHandle] = None  # give it back to ``stat_entries`` during the scan
 
 
 class Part(NamedTuple):
@@ -38,6 +46,8 @@ class ScanRequest(NamedTuple):
     split_hints: Tuple[bytes, ...] = ()  # sorted file paths from an earlier listing: where to split
     walks: Callable[[bytes], bool] = lambda directory: True  # False if filters rule it out
     others_idle: bool = True  # threads have nothing to do, so parts would be taken up at once
+    stamping: bool = False  # the listing records stamps for a cache
+    glob_program: bytes = b""  # include and exclude, compiled for the scanner
 
 
 class DirectoryStatus(NamedTuple):

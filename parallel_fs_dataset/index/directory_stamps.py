@@ -37,5 +37,7 @@ def joined(parts: Iterable[bytes]) -> bytes:
     if not records:
         return b""
     stamps = [record.stamp for record in records]
-    stamp = READ_AGAIN if READ_AGAIN in stamps else max(stamps, key=lambda stamp: stamp[2])
+    stamp = max(stamps, key=lambda stamp: stamp[2])
+    if READ_AGAIN in stamps or len({identity for identity, _, _ in stamps} - {0}) > 1:
+        stamp = READ_AGAIN
     return Record(stamp, tuple(map(sum, zip(*(record.counts for record in records))))).packed()

@@ -4,8 +4,9 @@ Nothing that a scan finds is used until the scan has succeeded. So a directory t
 contributes nothing, and one that is tried again gives no duplicates.
 """
 
+import errno
 import time
-from typing import Any, Dict, Iterator, List, Optional, Tuple
+from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple, Union
 
 from ..backends.lister import Entries, Lister, Part, ScanRequest
 from ..index.stats import FilteredCounts
@@ -14,6 +15,7 @@ from ..packed import (
     DIRECTORY,
     FAILED,
     FILE,
+    GONE,
     HIDDEN,
     LINK,
     LINKED_DIRECTORY,
@@ -23,20 +25,25 @@ from ..packed import (
     Files,
     directory_key,
     name_offsets,
+    pack,
     sort_files,
     take_files,
     unpack,
 )
-from .errors import TRANSIENT
+from .errors import LOST, TRANSIENT
 from .filters import Filters, all_but, table_for
 from .messages import StatBatch
 from .refresh import Unchanged
 
-# A directory whose stats will take longer than this is shared out, in batches half as long.
-# Shorter ones stay with the thread that opened them, as Lustre's statahead needs.
+# Stats that will take longer than this are shared out, in batches half as long. Others stay with
+# the thread that opened the directory, and so do all that the client answers from its cache.
 _STAT_SECONDS = 0.2
 _TIMING_SECONDS = 0.01  # how long to stat before trusting the measured rate
-_FIRST_BATCH = 16
+_ROUND_TRIP_SECONDS = 50e-6  # the least that one takes
+_FIRST_BATCH = 20  # more than 16 lookups make an NFS client fetch the rest with READDIRPLUS
+_GONE_CHECKS = 8  # one is not enough: a name can be removed and made again, over and over
+
+Scanned = Iterable[Union[Entries, Part]]
 
 
 def _of_kinds(entries: Entries, kinds: bytes, *wanted: int) -> Files:
@@ -49,6 +56,10 @@ def _of_kinds(entries: Entries, kinds: bytes, *wanted: int) -> Files:
     return take_files(files, mask) if 0 in mask else files
 
 
+def _whole_batches(count: float) -> int:
+    return max(1, int(count) // _FIRST_BATCH) * _FIRST_BATCH
+
+
 class DirectoryScan:
     def __init__(self, lister: Lister, filters: Filters, request: ScanRequest, directory: bytes):
         self._lister = lister
@@ -56,7 +67,11 @@ class DirectoryScan:
         self._request = request
         self._found: Dict[bytes, List[Files]] = {}
         self._to_stat = (UNKNOWN, LINK) if request.follow_symlinks else (UNKNOWN,)
+        self._stats_done, self._stat_seconds, self._stats_are_prefetched = 0, 0.0, False
+        self._gone: Set[bytes] = set()  # names that were read, and that a stat did not find
+        self._sized = request.stat  # the files have sizes, asked for or given with the names
         self.directory = directory
+        self.identities: Set[int] = set()  # of the directories that its path led to
         self.subdirectories: List[bytes] = []
         self.linked_directories: List[bytes] = []
         self.parts: List[Any] = []
@@ -64,26 +79,23 @@ class DirectoryScan:
         self.hidden = 0
         self.left_out = FilteredCounts()
         self.last_attempt = False
-        self.notes_links = False
         self.is_volatile = False  # holds a link or an error, which its stamp does not cover
 
-    def scan(self, part: Any, already_read: Optional[Entries] = None) -> None:
-        """Go through the directory, a part of it, or entries of it that have been read already."""
+    def scan(self, part: Any, resumed: Optional[Scanned] = None) -> None:
+        """Go through the directory, a part of it, or a scan of it that the fast walk began."""
         if part is None:
             self._found[self.directory] = []
         if isinstance(part, StatBatch):
-            self._stat(*part)
-            return
-        for item in (
-            [already_read]
-            if already_read
-            else self._lister.scan(self.directory, part, self._request)
-        ):
-            self._request.heartbeat.beat()
-            if isinstance(item, Part):
-                self.parts.append(item.token)
-            else:
-                self._add(item)
+            self._sized = part.sized
+            self._stat(part.entries)
+        else:
+            for item in resumed or self._lister.scan(self.directory, part, self._request):
+                self._request.heartbeat.beat()
+                if isinstance(item, Part):
+                    self.parts.append(item.token)
+                else:
+                    self._add(item)
+        self._check_gone()
 
     def stat_again(self, unchanged: Unchanged) -> None:
         """Stat the files again, and take everything else from the previous listing."""
@@ -91,7 +103,8 @@ class DirectoryScan:
         self.subdirectories += unchanged.subdirectories
         self.hidden, self.left_out = unchanged.hidden, unchanged.left_out
         if unchanged.to_stat:
-            self._stat(unchanged.to_stat, sized=True)
+            self._stat(unchanged.to_stat)
+        self._check_gone()
 
     def files(self) -> Iterator[Tuple[bytes, Files]]:
         """Yield each directory with its files sorted, in index order."""
@@ -101,7 +114,7 @@ class DirectoryScan:
                 names, *columns = zip(*pieces)
                 whole = (b"".join(column) if all(column) else b"" for column in columns)
                 pieces = [Files(b"".join(names), *whole)]
-            yield directory, sort_files(pieces.pop())
+            yield directory, sort_files(pieces.pop(), unique=True)
 
     def _add(self, entries: Entries) -> None:
         if entries.directory != self.directory:
@@ -110,16 +123,20 @@ class DirectoryScan:
                 kind = HIDDEN if verdict == HIDDEN else REJECTED
                 self._count(entries, bytes([kind]) * len(entries.kinds))
                 return
+        self._note_handle(entries)
+        self._sized |= bool(entries.sizes)
         kinds = self._filters.screen(entries)
         unsized = self._request.stat and not entries.sizes
         to_stat = (*self._to_stat, FILE) if unsized else self._to_stat
         self._keep(entries, kinds, files=not unsized)
         names = _of_kinds(entries, kinds, *to_stat).names
         if names:
-            asked = Entries(
-                entries.directory, bytes(names), kinds.translate(None, all_but(*to_stat))
-            )
-            self._stat(asked, sized=bool(entries.sizes))
+            kinds = kinds.translate(None, all_but(*to_stat))
+            self._stat(Entries(entries.directory, bytes(names), kinds, handle=entries.handle))
+
+    def _note_handle(self, entries: Entries) -> None:
+        if entries.handle and entries.handle.identity:
+            self.identities.add(entries.handle.identity)
 
     def _keep(self, entries: Entries, kinds: bytes, files: bool = True) -> None:
         found = self._found.setdefault(entries.directory, [])
@@ -143,30 +160,39 @@ class DirectoryScan:
             more = FilteredCounts(kinds.count(REJECTED), kinds.count(PRUNED), links, example)
             self.left_out = self.left_out.plus(more)
 
-    def _stat(self, entries: Entries, sized: bool) -> None:
+    def _stat(self, entries: Entries) -> None:
         """Stat the entries in readdir order, in growing batches. Share out the rest if slow."""
-        started, done, size = time.monotonic(), 0, _FIRST_BATCH
         offsets = memoryview(name_offsets(entries.names, _FIRST_BATCH, 0, 0)).cast("q")
+        done, count = 0, len(entries.kinds)
 
-        def batch(start: int, count: int) -> Entries:
-            low, high = start // _FIRST_BATCH, (start + count) // _FIRST_BATCH
+        def batch(start: int, size: int) -> Entries:
+            low, high = start // _FIRST_BATCH, (start + size) // _FIRST_BATCH
             names = entries.names[offsets[low] : offsets[high] if high < len(offsets) else None]
-            return Entries(entries.directory, names, entries.kinds[start : start + count])
+            return Entries(entries.directory, names, entries.kinds[start : start + size])
 
-        while done < len(entries.kinds):
-            self._stat_batch(batch(done, size), sized)
+        while done < count and not self._should_share(count - done):
+            size = _whole_batches(7 * self._stats_done)
+            started, asked = time.monotonic(), batch(done, size)
+            self._stat_batch(asked._replace(handle=entries.handle))
+            self._stat_seconds += time.monotonic() - started
+            self._stats_done += len(asked.kinds)
             done += size
-            size, spent = 7 * done, time.monotonic() - started
-            if spent > _TIMING_SECONDS and spent * (len(entries.kinds) / done - 1) > _STAT_SECONDS:
-                batches = max(1, int(done / spent * _STAT_SECONDS / 2) // _FIRST_BATCH)
-                size = batches * _FIRST_BATCH
-                starts = range(done, len(entries.kinds), size)
-                self.parts.extend(StatBatch(batch(start, size), sized) for start in starts)
-                return
+        if done < count:
+            size = _whole_batches(self._stats_done / self._stat_seconds * _STAT_SECONDS / 2)
+            starts = range(done, count, size)
+            self.parts.extend(StatBatch(batch(start, size), self._sized) for start in starts)
+
+    def _should_share(self, left: int) -> bool:
+        if self._stats_are_prefetched or self._stat_seconds < _TIMING_SECONDS:
+            return False
+        each = self._stat_seconds / self._stats_done
+        # A server's directory comes a page at a time, so there the pages before count too.
+        spent = self._stat_seconds if each > _ROUND_TRIP_SECONDS else 0
+        return left > _FIRST_BATCH and spent + each * left > _STAT_SECONDS
 
     def _stat_noting_links(self, asked: Entries) -> Tuple[Entries, Dict[int, OSError]]:
         request = self._request
-        if self.notes_links and request.follow_symlinks and not self.is_volatile:
+        if request.stamping and request.follow_symlinks and not self.is_volatile:
             if LINK not in asked.kinds:
                 # Once followed, a link to a file looks like any file.
                 answer = self._lister.stat_entries(asked, request._replace(follow_symlinks=False))
@@ -175,10 +201,15 @@ class DirectoryScan:
             self.is_volatile = True
         return self._lister.stat_entries(asked, request)
 
-    def _stat_batch(self, asked: Entries, sized: bool) -> None:
+    def _stat_batch(self, asked: Entries) -> None:
         entries, errors = self._stat_noting_links(asked)
+        self._note_handle(entries)
+        self._stats_are_prefetched = bool(entries.handle and entries.handle.prefetches_stats)
+        self._add_statted(entries, errors)
+
+    def _add_statted(self, entries: Entries, errors: Dict[int, OSError]) -> None:
         self.is_volatile |= bool(errors) or LINKED_DIRECTORY in entries.kinds
-        if not (self._request.stat or sized):
+        if not self._sized:
             entries = entries._replace(sizes=b"", mtimes=b"")
         kinds = self._filters.screen(entries)
         names = unpack(entries.names) if errors else []
@@ -187,4 +218,28 @@ class DirectoryScan:
                 if error.errno in TRANSIENT and not self.last_attempt:
                     raise error
                 self.errors.append((entries.directory + names[at], error, kinds[at] == BROKEN_LINK))
+        if GONE in kinds and entries.directory == self.directory:
+            self.is_volatile = True
+            self._gone.update(unpack(_of_kinds(entries, kinds, GONE).names))
         self._keep(entries, kinds)
+
+    def _check_gone(self) -> None:
+        """Report each name that a stat cannot find and that the directory goes on listing."""
+        for _ in range(_GONE_CHECKS):
+            listed = sorted(self._still_listed(self._gone)) if self._gone else []
+            self._gone = set()
+            if not listed:
+                return
+            self._stat_batch(Entries(self.directory, pack(listed), bytes([UNKNOWN]) * len(listed)))
+        lost = Entries(self.directory, pack(sorted(self._gone)), bytes([FAILED]) * len(self._gone))
+        self._add_statted(lost, {at: OSError(errno.ENOENT, LOST) for at in range(len(lost.kinds))})
+
+    def _still_listed(self, names: Set[bytes]) -> Iterator[bytes]:
+        parts, request = [None], self._request._replace(walkers=1)
+        while parts:
+            for item in self._lister.scan(self.directory, parts.pop(), request):
+                request.heartbeat.beat()
+                if isinstance(item, Part):
+                    parts.append(item.token)
+                elif item.directory == self.directory:
+                    yield from names.intersection(unpack(item.names))

@@ -22,6 +22,10 @@ _ADVICE = {
 }
 _ADVICE_AT_ROOT = {errno.ENOENT: _CHECK_THE_PATH, errno.ENOTDIR: "the root must be a folder"}
 _NO_GLOB = text("a root is never a glob: give its folder, and the pattern as {}", option("include"))
+LOST = Message(
+    "its folder lists it, but it cannot be found",
+    text("check the file system for lost objects, {}", _OR_SKIP),
+)
 
 
 def explain_failure(error: OSError, path: str, at_root: bool, dangling: bool) -> OSError:

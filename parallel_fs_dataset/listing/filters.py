@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from typing import Iterator, List
+from typing import Iterator, List, Optional
 
 from ..backends.lister import Entries
 from ..packed import (
@@ -78,6 +78,17 @@ class Filters:
             self._excluded = globs.GlobSet(selection.exclude)
             self._included = globs.GlobSet(selection.include or ["*"])
             self._leads_to_included = globs.leading_to(selection.include or ["*"]).match
+
+    def glob_program(self) -> Optional[bytes]:
+        """Return the patterns for the fast walk, or None if it cannot apply these filters."""
+        selection = self._selection
+        if self._only_folders or selection.folders_as_files:
+            return None
+        if not self._matches:
+            return b""
+        from .glob_program import compile_globs
+
+        return compile_globs(selection.include or ["*"], selection.exclude)
 
     def screen(self, entries: Entries) -> bytes:
         """Return the entries' kinds, with HIDDEN, REJECTED or PRUNED for what is not wanted."""

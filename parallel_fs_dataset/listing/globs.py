@@ -9,9 +9,9 @@ from typing import Iterable, List, Optional, Pattern
 
 from ..errors import Message, option, text
 
-_TOKEN = re.compile(r"\\(.)|(\*+)|(\?)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*)\]|(.)", re.DOTALL)
-_SET_ITEM = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
-_CLASSES = {
+TOKEN = re.compile(r"\\(.)|(\*+)|(\?)|\[([!^]?)(\]?(?:\[:\w+:\]|\\.|[^\]\\])*)\]|(.)", re.DOTALL)
+SET_ITEM = re.compile(r"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
+CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
     "blank": r" \t",
@@ -35,15 +35,15 @@ def as_text(path: bytes) -> str:
 
 def _set(negated: str, body: str) -> str:
     items = []
-    for name, low, high in _SET_ITEM.findall(body):
+    for name, low, high in SET_ITEM.findall(body):
         ends = [re.escape(end[-1]) for end in (low, high) if end]
-        items.append(_CLASSES[name] if name else "-".join(ends))
+        items.append(CLASSES[name] if name else "-".join(ends))
     return f"(?!/)[{'^' if negated else ''}{''.join(items)}]"
 
 
 def _component(glob: str) -> str:
     pieces = [""]  # those between stars
-    for escaped, stars, one, negated, body, plain in _TOKEN.findall(glob):
+    for escaped, stars, one, negated, body, plain in TOKEN.findall(glob):
         if stars:
             pieces.append("")
         elif escaped or plain:
@@ -53,15 +53,20 @@ def _component(glob: str) -> str:
     return "[^/]*".join(pieces)
 
 
-def _components(pattern: str) -> List[Optional[str]]:
-    """Return an expression for each component of the pattern, and None for ``**``."""
+def split_pattern(pattern: str) -> List[str]:
+    """Return the pattern's components from the root on. The last is never ``**``."""
     pattern = as_text(pattern.encode("utf-8", "surrogateescape"))
     globs = [glob for glob in pattern.split("/") if glob not in ("", ".")]
     if "/" not in pattern.rstrip("/"):
         globs.insert(0, "**")
     if globs[-1:] == ["**"]:
         globs.append("*")
-    return [None if glob == "**" else _component(glob) for glob in globs]
+    return globs
+
+
+def _components(pattern: str) -> List[Optional[str]]:
+    """Return an expression for each component of the pattern, and None for ``**``."""
+    return [None if glob == "**" else _component(glob) for glob in split_pattern(pattern)]
 
 
 def _any_of(expressions: Iterable[str]) -> Pattern[str]:

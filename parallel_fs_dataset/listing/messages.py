@@ -1,6 +1,6 @@
 """What the scheduler and the walkers send each other. All of it pickles, to any rank."""
 
-from typing import Any, Iterable, List, NamedTuple
+from typing import Any, Hashable, Iterable, List, NamedTuple, Tuple
 
 from ..backends.lister import Entries
 from ..index.build.block import Block
@@ -81,6 +81,7 @@ class Report:
         self.unfinished: List[Work] = []
         self.skips: List[Skip] = []
         self.loops: List[bytes] = []  # links to their own ancestors
+        self.followed_links: List[Tuple[bytes, Hashable]] = []  # to folders, with their identities
         self.directories_given = 0  # in the task
         self.directories = 0
         self.directories_read = 0

@@ -7,7 +7,7 @@ followed link or an error gets no stamp, and is always read.
 
 import contextlib
 import time
-from typing import List, NamedTuple, Optional, Tuple
+from typing import List, NamedTuple, Optional, Set, Tuple
 
 from ..backends.lister import DirectoryStatus, Entries, Lister
 from ..backends.posix.lister import PreviousSections
@@ -134,6 +134,16 @@ class Refresher:
         return Unchanged(
             number, hidden, FilteredCounts(files, directories, links), below, stop - start, to_stat
         )
+
+
+def checked(stamp: Stamp, identities: Set[int]) -> Stamp:
+    """Return the stamp to record, given the directories that a scan's path led to.
+
+    If the root or a parent was swapped meanwhile, they are not the one that was stamped. A part has
+    no stamp, and records only its identity, to be compared when the parts are joined.
+    """
+    seen = identities | {stamp[0]} - {0}
+    return READ_AGAIN if len(seen) > 1 else (max(seen, default=0), stamp[1], stamp[2])
 
 
 def is_reusable(table: Table, selection: Selection) -> bool:

@@ -8,6 +8,7 @@ from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
 from .messages import Report, Task, Work
 from .options import Options
+from .symlink_loops import RouteLimit
 from .walker import Walker, WalkerConfig
 
 _WAIT_SECONDS = 0.05
@@ -31,6 +32,7 @@ class Scheduler:
             options.stall_timeout,
         )
         self._root = config.storage.root
+        self._routes = RouteLimit(config.storage.path)
         self._processes = processes
         self._start_method = options.start_method or config.storage.start_method
         self._waiting: List[Work] = []  # a stack: going deep first keeps it short
@@ -76,6 +78,7 @@ class Scheduler:
         report: Optional[Report] = self._workers.next_result(wait)
         if report is not None:
             self._in_flight -= 1
+            self._routes.add(report.followed_links)
             rate = sum(map(size_of, report.blocks)) / max(report.seconds, _SECONDS_A_THREAD)
             self._bytes_a_second = max(rate, 0.99 * self._bytes_a_second, 1.0)
             self.directories_pending -= report.directories_given

@@ -10,7 +10,7 @@ import time
 from typing import Any, NamedTuple, Optional, Tuple
 
 from ..backends.base import Storage
-from ..backends.lister import Entries, ScanRequest
+from ..backends.lister import ScanRequest
 from ..backends.posix.lister import PosixLister
 from ..index.build.block import Block, BlockMaker
 from ..index.directory_stamps import NO_STAMP, READ_AGAIN, RECORD, Stamp, record_at
@@ -20,13 +20,13 @@ from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
 from ..system.heartbeat import Heartbeat
 from ..system.retry import Retries
-from .directory_scan import DirectoryScan
+from .directory_scan import DirectoryScan, Scanned
 from .errors import TRANSIENT, explain_failure
 from .filters import Filters
 from .io_wait import mostly_waited, thread_usage
 from .messages import Report, Skip, Task, Work
 from .options import Selection
-from .refresh import Refresher, Unchanged
+from .refresh import Refresher, Unchanged, checked
 from .symlink_loops import SymlinkLoops
 
 logger = logging.getLogger("parallel_fs_dataset")
@@ -55,6 +55,7 @@ class Walker:
         self._skips_errors = selection.on_list_error == "skip"
         self._filters = Filters(selection)
         self._loops = SymlinkLoops(self._lister, heartbeat)
+        glob_program = self._filters.glob_program()
         self._request = ScanRequest(
             heartbeat,
             self._filters.rules,
@@ -64,8 +65,9 @@ class Walker:
             config.walkers,
             config.split_hints,
             walks=self._filters.walks,
+            glob_program=glob_program or b"",
         )
-        self._may_fast_walk = not (selection.stat or self._filters.has_globs)
+        self._may_fast_walk = not selection.stat and glob_program is not None
         self._refresher = Refresher(
             self._lister, selection, config.previous, heartbeat, config.stamping
         )
@@ -76,15 +78,17 @@ class Walker:
         started, usage = time.monotonic(), thread_usage()
         deadline = started + task.seconds
         pending, part = task.work
-        self._request = self._request._replace(others_idle=task.others_idle)
+        self._request = self._request._replace(
+            others_idle=task.others_idle, stamping=self._refresher.is_active
+        )
         while pending:
-            entries, stamp = None, NO_STAMP
+            resumed, stamp = None, NO_STAMP
             if self._may_fast_walk and part is None:
-                pending, needs_python, entries, stamp = self._fast_walk(pending, deadline)
+                pending, needs_python, resumed, stamp = self._fast_walk(pending, deadline)
                 if not needs_python:
                     break
             directory, _, pending = pending.partition(b"\0")
-            pending = self._walk(directory, part, entries, stamp) + pending
+            pending = self._walk(directory, part, resumed, stamp) + pending
             part = None
             others_could_help = self._report.unfinished or len(pending) > _MOST_BYTES_CARRIED
             if others_could_help or time.monotonic() >= deadline:
@@ -100,15 +104,15 @@ class Walker:
 
     def _fast_walk(
         self, pending: bytes, deadline: float
-    ) -> Tuple[bytes, bool, Optional[Entries], Stamp]:
+    ) -> Tuple[bytes, bool, Optional[Scanned], Stamp]:
         """Run the C fast path. Return the directories left, whether the first needs the Python
-        path, and its entries and stamp if C has read them.
+        path, and the scan and stamp of that one if C has opened it.
         """
-        walked = None
-        if isinstance(self._lister, PosixLister):
+        lister, walked = self._lister, None
+        if isinstance(lister, PosixLister):
             seconds, previous = deadline - time.monotonic(), self._refresher.sections()
-            walked = self._lister.fast_walk(pending, seconds, self._request, previous)
-        if walked is None:
+            walked = lister.fast_walk(pending, seconds, self._request, previous)
+        if walked is None or not isinstance(lister, PosixLister):
             self._may_fast_walk = False
             return pending, True, None, NO_STAMP
         report, read = self._report, len(walked.counts) // 8
@@ -126,16 +130,15 @@ class Walker:
             walked.rejected, walked.pruned, walked.links, walked.example_rejected
         )
         report.left_out = report.left_out.plus(left_out)
-        if walked.entries is None:
+        if walked.descriptor < 0:
             return walked.pending, walked.needs_python, None, NO_STAMP
         stamp = record_at(walked.records, read).stamp if walked.records else NO_STAMP
-        directory = walked.pending.partition(b"\0")[0]
-        return walked.pending, True, Entries(directory, *walked.entries), stamp
+        return walked.pending, True, lister.resume(walked, self._request), stamp
 
-    def _walk(self, directory: bytes, part: Any, entries: Optional[Entries], stamp: Stamp) -> bytes:
+    def _walk(self, directory: bytes, part: Any, resumed: Optional[Scanned], stamp: Stamp) -> bytes:
         """Add one directory, or a part of it, to the report. Return its subdirectories, packed."""
         report, unchanged = self._report, None
-        if part is None and entries is None:
+        if part is None and resumed is None:
             stamp, unchanged = self._refresher.check(directory)
         if unchanged and unchanged.to_stat is None:
             report.add_reused([(unchanged.number, unchanged.number + 1)], unchanged.file_count)
@@ -143,33 +146,31 @@ class Walker:
             report.left_out = report.left_out.plus(unchanged.left_out)
             return pack(unchanged.subdirectories)
         try:
-            scan = self._scan(directory, part, entries, unchanged)
-            loops = set(filter(self._loops.is_loop, scan.linked_directories))
+            scan = self._scan(directory, part, resumed, unchanged)
+            followed = self._loops.without_loops(scan.linked_directories)
         except OSError as error:
             self._fail(directory, error, drops_directory=part is not None)
             return b""
         for path, problem, dangling in scan.errors:
             self._fail(path, problem, dangling=dangling)
-        stamp = READ_AGAIN if scan.is_volatile else stamp
+        stamp = READ_AGAIN if scan.is_volatile else checked(stamp, scan.identities)
         record = self._refresher.record(stamp, scan.hidden, scan.left_out)
         for found, files in scan.files():
             self._blocks.add(found, files, record if found == directory else b"")
         report.unfinished += [Work(directory + b"\0", token) for token in scan.parts]
-        report.loops += loops
+        report.loops += set(scan.linked_directories).difference(followed)
+        report.followed_links += followed.items()
         report.directories += part is None
         report.directories_read += part is None and not unchanged
         report.hidden += scan.hidden
         report.left_out = report.left_out.plus(scan.left_out)
-        below = scan.subdirectories + [
-            link for link in scan.linked_directories if link not in loops
-        ]
-        return pack(sorted(below, key=directory_key))
+        return pack(sorted({*scan.subdirectories, *followed}, key=directory_key))
 
     def _scan(
         self,
         directory: bytes,
         part: Any,
-        entries: Optional[Entries],
+        resumed: Optional[Scanned],
         unchanged: Optional[Unchanged],
     ) -> DirectoryScan:
         retries = Retries(_RETRY_PAUSES, lambda error: getattr(error, "errno", 0) in TRANSIENT)
@@ -177,17 +178,16 @@ class Walker:
             self._request.heartbeat.start(directory)
             scan = DirectoryScan(self._lister, self._filters, self._request, directory)
             scan.last_attempt = not retries.pauses_left
-            scan.notes_links = self._refresher.is_active
             with retries:
                 if unchanged:
                     scan.stat_again(unchanged)
                 else:
-                    scan.scan(part, entries)
+                    scan.scan(part, resumed)
                 return scan
             logger.info("%r: a transient error; trying again", self._storage.path(directory))
             self._request.heartbeat.beat()
             time.sleep(retries.pause)
-            entries = None
+            resumed = None
 
     def _fail(
         self, path: bytes, error: OSError, drops_directory: bool = False, dangling: bool = False

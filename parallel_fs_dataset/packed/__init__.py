@@ -16,8 +16,8 @@ name_offsets = scanner.marks
 screen_names = scanner.screen
 
 
-def sort_files(files: Files) -> Files:
-    return Files(*scanner.sort(files))
+def sort_files(files: Files, unique: bool = False) -> Files:
+    return Files(*scanner.sort(files, unique))
 
 
 def merge_files(pieces: Sequence[Files]) -> Files:

@@ -23,7 +23,9 @@ NAME = "pure Python" if _active is portable else "C"
 
 checksum = _active.checksum
 gather = _active.gather
-hashed_size = _active.hashed_size
+handle_hash = _active.handle_hash
+keep_readdirplus = _active.keep_readdirplus
+status = _active.status
 stat_entries = _active.stat_entries
 marks = _active.marks
 merge = _active.merge

@@ -5,10 +5,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
-enum { PAGE_BYTES = 1 << 16, EXT4_MAGIC = 0xef53, ENOUGH_TO_ESTIMATE = 200 };
+enum { PAGE_BYTES = 1 << 16 };
 
 /* Append what one call gives, which is nothing at the end. EL8's glibc has no getdents64(). */
 int read_page(int directory, struct buffer *raw, struct heartbeat *heartbeat) {
@@ -34,15 +33,6 @@ char kind_of_entry(const struct entry *entry) {
     const char *name = entry->name;
     if (name[0] == '.' && (!name[1] || (name[1] == '.' && !name[2]))) return 0;
     return kind_of_type(entry->type);
-}
-
-int64_t hashed_size(int directory, int64_t count, int64_t cookie, int64_t at_least) {
-    /* A small cookie is an offset or a 32-bit hash. Only a likely case is worth a request. */
-    if (count < ENOUGH_TO_ESTIMATE || cookie <= UINT32_MAX) return 0;
-    double size = (double)count * ((double)INT64_MAX / (double)cookie);
-    struct statfs status;
-    if (size < (double)at_least || size > 1e12 || fstatfs(directory, &status)) return 0;
-    return status.f_type == EXT4_MAGIC ? (int64_t)size : 0;
 }
 
 int read_entries(int directory, int64_t at_least, int64_t stop, struct heartbeat *heartbeat,

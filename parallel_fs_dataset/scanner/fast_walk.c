@@ -1,8 +1,8 @@
 /* Walk directories depth first and in order, until time is up or one is not plain.
  *
- * A plain directory reads without error, and holds only entries whose type is given as file or
- * directory. Every other case has one implementation, in Python: the fast walk stops at such a
- * directory and hands over its entries, so that they are not read twice.
+ * A plain directory reads and closes without error, and holds only entries whose type is given as
+ * file or directory. Every other case has one implementation, in Python. The fast walk stops at the
+ * first page that is not plain, and hands over the open directory with the entries read so far.
  */
 #include "scanner.h"
 
@@ -11,18 +11,20 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { NOT_PLAIN = -1, UNCHANGED = -2, MOST_BYTES_CARRIED = 1 << 16 };
+enum { START_AGAIN = -1, HAND_OVER = -2, UNCHANGED = -3, MOST_BYTES_CARRIED = 1 << 16 };
+enum { ENOUGH_TO_ESTIMATE = 200, SHORTEST_FULL_PAGE = 16 };
 
 struct walk {
     int root;
     size_t root_size;
-    const struct rules *rules;
-    int64_t huge;
+    const struct walk_options *options;
     struct heartbeat *heartbeat;
     struct walk_result *found;
-    struct refresh *refresh;
-    struct record record; /* of the directory at hand */
+    struct globs globs;
     struct buffer stack; /* paths, the next one last, each before its NUL */
+    /* Of the directory at hand. */
+    struct volume volume;
+    struct record record;
     struct buffer raw, files, directories, scratch;
 };
 
@@ -32,49 +34,95 @@ static double now(void) {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-#define EACH_ENTRY(entry, raw)                                                \
-    for (const struct entry *entry = (const struct entry *)(raw).data;        \
-         (const char *)entry < (raw).data + (raw).size;                       \
+#define EACH_ENTRY(entry, raw, start)                                            \
+    for (const struct entry *entry = (const struct entry *)((raw).data + start); \
+         (const char *)entry < (raw).data + (raw).size;                          \
          entry = (const struct entry *)((const char *)entry + entry->size))
 
-static bool is_huge(struct walk *walk, int directory) {
-    int64_t count = 0, cookie = 0;
-    EACH_ENTRY(entry, walk->raw) count++, cookie = entry->next_cookie;
-    return walk->huge && hashed_size(directory, count, cookie, walk->huge);
+static bool find_volume(struct walk *walk, uint64_t device) {
+    struct span volumes = walk->options->volumes;
+    for (size_t at = 0; at + sizeof walk->volume <= volumes.size; at += sizeof walk->volume) {
+        memcpy(&walk->volume, volumes.data + at, sizeof walk->volume);
+        if (walk->volume.device == device) return true;
+    }
+    return false;
 }
 
-static int read_whole(struct walk *walk, struct span path) {
-    if (walk->root_size + path.size + NAME_MAX >= PATH_MAX) return NOT_PLAIN;
+/* As estimated_size in backends/posix/ext4_split.py. */
+static bool is_huge(const struct walk *walk, int64_t count, int64_t cookie) {
+    return walk->options->huge && walk->volume.traits & HASHED_COOKIES && count >= ENOUGH_TO_ESTIMATE &&
+           cookie > UINT32_MAX && (double)count * ((double)INT64_MAX / (double)cookie) >= walk->options->huge;
+}
+
+static bool is_plain(const struct entry *entry, const struct rules *rules) {
+    char kind = kind_of_entry(entry);
+    if (!kind || kind == KIND_FILE || kind == KIND_DIRECTORY) return true;
+    kind = screen_name((struct span){entry->name, strlen(entry->name)}, kind, rules);
+    return kind == KIND_FILE || kind == KIND_HIDDEN;
+}
+
+static int read_pages(struct walk *walk, int directory) {
+    int64_t traits = walk->volume.traits;
+    for (size_t start = 0;; start = walk->raw.size) {
+        if (read_page(directory, &walk->raw, walk->heartbeat)) return START_AGAIN;
+        const struct entry *last = NULL;
+        int64_t count = 0;
+        bool plain = true;
+        EACH_ENTRY(entry, walk->raw, start) count++, last = entry, plain &= is_plain(entry, &walk->options->rules);
+        if (!last) return 0;
+        if (!plain || (!start && is_huge(walk, count, last->next_cookie))) return HAND_OVER;
+        /* ext4 marks its last entry, which saves the call that would return nothing. */
+        if (traits & HASHED_COOKIES && last->next_cookie == INT64_MAX) return 0;
+        if (traits & READDIRPLUS && walk->options->wants_readdirplus && count >= SHORTEST_FULL_PAGE)
+            keep_readdirplus(directory, last->name);
+    }
+}
+
+static int read_open_directory(struct walk *walk, int directory, struct span path) {
+    const struct walk_options *options = walk->options;
+    struct status status;
+    if (status_of(directory, options->refresh != NULL, &status)) return START_AGAIN;
+    walk->heartbeat->beats++;
+    if (!find_volume(walk, status.device)) return options->refresh ? START_AGAIN : HAND_OVER;
+    if (options->refresh) {
+        if (!take_stamp(directory, &status, &walk->volume, options->now, &walk->record)) return START_AGAIN;
+        if (walk->record.ctime && find_unchanged(options->refresh, path, &walk->record)) return UNCHANGED;
+    }
+    int outcome = read_pages(walk, directory);
+    if (outcome || !(walk->volume.traits & RENAME_MOVES)) return outcome;
+    /* If it has changed since it was opened, an entry may have moved past the reader. */
+    if (status_of(directory, true, &status)) return START_AGAIN;
+    return status.ctime >= options->now - walk->volume.margin ? HAND_OVER : 0;
+}
+
+static void hand_over(struct walk *walk, int directory) {
+    struct walk_result *found = walk->found;
+    found->descriptor = directory;
+    if (walk->options->refresh) append(&found->out[RECORDS], &walk->record, sizeof walk->record);
+    if (!walk->raw.size) return;
+    EACH_ENTRY(entry, walk->raw, 0) {
+        char kind = kind_of_entry(entry);
+        found->cookie = entry->next_cookie;
+        if (!kind) continue;
+        append(&found->out[ENTRY_NAMES], entry->name, strlen(entry->name) + 1);
+        append_byte(&found->out[ENTRY_KINDS], kind);
+    }
+}
+
+static int read_directory(struct walk *walk, struct span path) {
+    if (walk->root_size + path.size + NAME_MAX >= PATH_MAX) return START_AGAIN;
     memcpy(walk->heartbeat->label, path.data, path.size);
     walk->heartbeat->label_size = (int64_t)path.size;
     walk->heartbeat->beats++;
     int directory = openat(walk->root, path.size ? path.data : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     walk->heartbeat->beats++;
-    if (directory < 0) return NOT_PLAIN;
-    if (walk->refresh) {
-        bool trusted = take_stamp(directory, walk->refresh, &walk->record);
-        walk->heartbeat->beats++;
-        if (!trusted || find_unchanged(walk->refresh, path, &walk->record))
-            return close(directory), trusted ? UNCHANGED : NOT_PLAIN;
-    }
+    if (directory < 0) return START_AGAIN;
     walk->raw.size = 0;
-    bool whole = !read_page(directory, &walk->raw, walk->heartbeat) && !is_huge(walk, directory);
-    for (size_t before = 0; whole && before < walk->raw.size;) {
-        before = walk->raw.size;
-        whole = !read_page(directory, &walk->raw, walk->heartbeat);
-    }
-    close(directory);
-    return whole ? 0 : NOT_PLAIN;
-}
-
-static void hand_over_entries(struct walk *walk) {
-    walk->found->has_entries = true;
-    EACH_ENTRY(entry, walk->raw) {
-        char kind = kind_of_entry(entry);
-        if (!kind) continue;
-        append(&walk->found->out[ENTRY_NAMES], entry->name, strlen(entry->name) + 1);
-        append_byte(&walk->found->out[ENTRY_KINDS], kind);
-    }
+    int outcome = read_open_directory(walk, directory, path);
+    if (outcome == HAND_OVER) hand_over(walk, directory);
+    /* Lustre lists a directory short if a stripe is lost, and says so only here. */
+    else if (close(directory)) return START_AGAIN;
+    return outcome;
 }
 
 static bool is_deepest(struct span path, long long max_depth) {
@@ -83,20 +131,24 @@ static bool is_deepest(struct span path, long long max_depth) {
     return max_depth && depth >= max_depth;
 }
 
-/* Sort the entries into files and directories, and count the rest. False if one is neither. */
+/* Sort the entries into files and directories, and count the rest. False if one is in doubt. */
 static bool classify(struct walk *walk, struct span path) {
     struct walk_result *found = walk->found;
     long long hidden = 0, rejected = 0, pruned = 0;
-    bool deepest = is_deepest(path, walk->rules->max_depth);
+    const struct rules *rules = &walk->options->rules;
+    bool deepest = is_deepest(path, rules->max_depth), has_globs = walk->globs.all.size;
+    if (has_globs && !enter_directory(&walk->globs, path)) return false;
     struct span example = {0};
     walk->files.size = walk->directories.size = 0;
-    EACH_ENTRY(entry, walk->raw) {
+    EACH_ENTRY(entry, walk->raw, 0) {
         char kind = kind_of_entry(entry);
         if (!kind) continue;
         struct span name = {entry->name, strlen(entry->name)};
-        kind = screen_name(name, kind, walk->rules);
+        kind = screen_name(name, kind, rules);
+        if (kind == KIND_DIRECTORY && deepest) kind = KIND_PRUNED;
+        if (has_globs && (kind == KIND_FILE || kind == KIND_DIRECTORY)) kind = match_name(&walk->globs, name, kind);
         if (kind == KIND_FILE) append(&walk->files, &name, sizeof name);
-        else if (kind == KIND_DIRECTORY && deepest) pruned++;
+        else if (kind == KIND_PRUNED) pruned++;
         else if (kind == KIND_DIRECTORY) append(&walk->directories, &name, sizeof name);
         else if (kind == KIND_HIDDEN) hidden++;
         else if (kind == KIND_REJECTED) rejected++, example = name;
@@ -115,10 +167,13 @@ static int emit_files(struct walk *walk, struct span path) {
     size_t count = walk->files.size / sizeof *names, before = out[NAMES].size;
     struct ranked *order = sort_spans(&walk->files, &walk->scratch);
     if (!order) return ENOMEM;
-    for (size_t at = 0; at < count; at++)
-        append(&out[NAMES], names[order[at].row].data, names[order[at].row].size + 1);
+    size_t repeats = 0; /* a server can show a file twice, if it is replaced meanwhile */
+    for (size_t at = 0; at < count; at++) {
+        if (is_repeat(names, order, at)) repeats++;
+        else append(&out[NAMES], names[order[at].row].data, names[order[at].row].size + 1);
+    }
     append(&out[DIRECTORIES], path.data, path.size + 1);
-    append_number(&out[COUNTS], (int64_t)count);
+    append_number(&out[COUNTS], (int64_t)(count - repeats));
     append_number(&out[LENGTHS], (int64_t)(out[NAMES].size - before));
     return 0;
 }
@@ -128,6 +183,7 @@ static int push_directories(struct walk *walk, struct span path) {
     struct ranked *order = sort_spans(&walk->directories, &walk->scratch);
     if (!order) return ENOMEM;
     for (size_t at = walk->directories.size / sizeof *names; at--;) {
+        if (is_repeat(names, order, at)) continue;
         append(&walk->stack, path.data, path.size);
         append(&walk->stack, names[order[at].row].data, names[order[at].row].size);
         append(&walk->stack, "/", 2);
@@ -138,20 +194,16 @@ static int push_directories(struct walk *walk, struct span path) {
 static int walk_directory(struct walk *walk, struct span path) {
     struct walk_result *found = walk->found;
     const struct record *record = &walk->record;
-    int outcome = read_whole(walk, path);
-    if (outcome == NOT_PLAIN) return NOT_PLAIN;
+    int outcome = read_directory(walk, path);
+    if (outcome == START_AGAIN || outcome == HAND_OVER) return outcome;
     if (outcome == UNCHANGED) {
         found->hidden += record->hidden, found->rejected += record->rejected;
         found->pruned += record->pruned, found->links += record->links;
-        reuse(walk->refresh, path, &walk->directories, found);
+        reuse(walk->options->refresh, path, &walk->directories, found);
         return push_directories(walk, path);
     }
-    bool plain = classify(walk, path);
-    if (walk->refresh) append(&found->out[RECORDS], record, sizeof *record);
-    if (!plain) {
-        hand_over_entries(walk);
-        return NOT_PLAIN;
-    }
+    if (!classify(walk, path)) return START_AGAIN;
+    if (walk->options->refresh) append(&found->out[RECORDS], record, sizeof *record);
     int error = emit_files(walk, path);
     return error ? error : push_directories(walk, path);
 }
@@ -163,16 +215,16 @@ static struct span pop_path(struct buffer *stack) {
     return (struct span){start, (size_t)(end - start)};
 }
 
-int fast_walk(const char *root, struct span pending, const struct rules *rules, double seconds,
-          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct walk_result *found) {
-    double deadline = now() + seconds;
+int fast_walk(struct span pending, const struct walk_options *options, struct heartbeat *heartbeat,
+              struct walk_result *found) {
+    double deadline = now() + options->seconds;
     heartbeat->label_size = 0;
     heartbeat->beats++;
-    struct walk walk = {.root = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC), .root_size = strlen(root),
-                        .rules = rules, .huge = huge, .heartbeat = heartbeat, .found = found,
-                        .refresh = refresh};
+    struct walk walk = {.root = open(options->root, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                        .root_size = strlen(options->root), .options = options, .heartbeat = heartbeat,
+                        .found = found};
     struct buffer *left = &found->out[PENDING], current = {0};
-    int error = 0;
+    int error = load_globs(options->globs, &walk.globs);
     while (!error && (walk.stack.size || pending.size)) {
         /* A copy, because its subdirectories overwrite it on the stack. */
         struct span next = walk.stack.size ? pop_path(&walk.stack) : pop_name(&pending);
@@ -181,7 +233,7 @@ int fast_walk(const char *root, struct span pending, const struct rules *rules, 
         error = current.failed ? ENOMEM : walk_directory(&walk, (struct span){current.data, next.size});
         if (walk.stack.size > MOST_BYTES_CARRIED || now() >= deadline) break;
     }
-    found->needs_python = error == NOT_PLAIN;
+    found->needs_python = error < 0;
     if (found->needs_python) append(left, current.data, current.size);
     while (error <= 0 && walk.stack.size) {
         struct span path = pop_path(&walk.stack);
@@ -189,7 +241,8 @@ int fast_walk(const char *root, struct span pending, const struct rules *rules, 
     }
     append(left, pending.data, pending.size);
     if (walk.root >= 0) close(walk.root);
-    struct buffer *owned[] = {&current, &walk.stack, &walk.raw, &walk.files, &walk.directories, &walk.scratch};
+    struct buffer *owned[] = {&current, &walk.stack, &walk.raw, &walk.files, &walk.directories,
+                              &walk.scratch, &walk.globs.all, &walk.globs.for_files};
     for (size_t at = 0; at < sizeof owned / sizeof *owned; at++) free(owned[at]->data);
     return found->needs_python ? 0 : error;
 }

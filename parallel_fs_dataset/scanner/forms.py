@@ -48,6 +48,19 @@ class NameRules(NamedTuple):
     max_depth: int  # 0 for no limit
 
 
+class Status(NamedTuple):
+    """What the kernel knows of an open directory. Times are in nanoseconds."""
+
+    device: int
+    inode: int
+    links: int
+    atime: int
+    mtime: int
+    ctime: int
+    has_birth_time: bool
+    is_encrypted: bool
+
+
 def pack(names: Iterable[bytes]) -> bytes:
     return b"\0".join([*names, b""])
 

@@ -8,6 +8,8 @@
 #include "keys.h"
 #include "scanner.h"
 
+#include <unistd.h>
+
 /* The only way to a buffer in this ABI. They stay in it for good, though 3.13's headers drop them.
  * Callers pass bytes, memoryviews or a bytearray of their own, so the memory cannot move. */
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
@@ -45,9 +47,8 @@ static int to_rules(PyObject *tuple, struct rules *rules) {
 }
 
 static int to_refresh(PyObject *tuple, struct refresh *refresh) {
-    return PyArg_ParseTuple(tuple, "KKLLO&O&O&O&", &refresh->device, &refresh->salt,
-                            &refresh->fewest_links, &refresh->horizon, to_packed, &refresh->directories,
-                            to_span, &refresh->marks, to_span, &refresh->starts, to_span, &refresh->records);
+    return PyArg_ParseTuple(tuple, "O&O&O&O&", to_packed, &refresh->directories, to_span, &refresh->marks,
+                            to_span, &refresh->starts, to_span, &refresh->records);
 }
 
 static int to_heartbeat(PyObject *object, void **heartbeat) {
@@ -149,9 +150,9 @@ FUNCTION(paths) {
 FUNCTION(sort) {
     struct files files;
     struct buffer out[3] = {{0}};
-    int error;
-    if (!PyArg_ParseTuple(args, "O&", to_files, &files)) return NULL;
-    WITHOUT_GIL(error = sort_files(files, out));
+    int error, unique = false;
+    if (!PyArg_ParseTuple(args, "O&|p", to_files, &files, &unique)) return NULL;
+    WITHOUT_GIL(error = sort_files(files, unique, out));
     return to_tuple(out, 3, error);
 }
 
@@ -192,12 +193,32 @@ FUNCTION(merge) {
     return merged;
 }
 
-FUNCTION(hashed_size) {
+FUNCTION(status) {
+    int directory, fresh, error;
+    struct status status;
+    if (!PyArg_ParseTuple(args, "ip", &directory, &fresh)) return NULL;
+    WITHOUT_GIL(error = status_of(directory, fresh, &status));
+    if (error) return to_tuple(NULL, 0, error);
+    return Py_BuildValue("KKKLLLNN", (unsigned long long)status.device, (unsigned long long)status.inode,
+                         (unsigned long long)status.links, (long long)status.atime, (long long)status.mtime,
+                         (long long)status.ctime, PyBool_FromLong(status.has_birth_time),
+                         PyBool_FromLong(status.is_encrypted));
+}
+
+FUNCTION(handle_hash) {
     int directory;
-    long long count, cookie, at_least, size;
-    if (!PyArg_ParseTuple(args, "iLLL", &directory, &count, &cookie, &at_least)) return NULL;
-    WITHOUT_GIL(size = hashed_size(directory, count, cookie, at_least));
-    return PyLong_FromLongLong(size);
+    uint64_t hash;
+    if (!PyArg_ParseTuple(args, "i", &directory)) return NULL;
+    WITHOUT_GIL(hash = handle_hash(directory));
+    return PyLong_FromUnsignedLongLong(hash);
+}
+
+FUNCTION(keep_readdirplus) {
+    int directory;
+    const char *name;
+    if (!PyArg_ParseTuple(args, "iy", &directory, &name)) return NULL;
+    WITHOUT_GIL(keep_readdirplus(directory, name));
+    return Py_BuildValue("");
 }
 
 #define ITEM(at) PyTuple_GetItem(tuple, at)
@@ -230,28 +251,28 @@ FUNCTION(stat_entries) {
 }
 
 FUNCTION(fast_walk) {
-    const char *root;
     struct span pending;
-    struct rules rules;
-    double seconds;
-    long long huge;
+    struct walk_options options = {0};
     void *heartbeat;
-    struct walk_result found = {0};
+    PyObject *previous, *tuple, *result = NULL;
+    struct walk_result found = {.descriptor = -1};
     struct refresh refresh = {0};
     int error;
-    if (!PyArg_ParseTuple(args, "yO&O&dLO&|O&", &root, to_packed, &pending, to_rules, &rules, &seconds,
-                          &huge, to_heartbeat, &heartbeat, to_refresh, &refresh))
+    if (!PyArg_ParseTuple(args, "yO&O&O&O&dLLpO&O", &options.root, to_packed, &pending, to_rules,
+                          &options.rules, to_span, &options.globs, to_span, &options.volumes,
+                          &options.seconds, &options.huge, &options.now, &options.wants_readdirplus,
+                          to_heartbeat, &heartbeat, &previous))
         return NULL;
-    WITHOUT_GIL(error = fast_walk(root, pending, &rules, seconds, huge, heartbeat,
-                              refresh.horizon ? &refresh : NULL, &found));
-    PyObject *tuple = to_tuple(found.out, RESULT_BUFFERS, error);
-    if (!tuple) return NULL;
-    PyObject *entries = found.has_entries ? PyTuple_GetSlice(tuple, ENTRY_NAMES, ENTRY_KINDS + 1) : Py_BuildValue("");
-    PyObject *result = Py_BuildValue(
-        "OOOOLLLOONNOOLL", ITEM(DIRECTORIES), ITEM(COUNTS), ITEM(LENGTHS), ITEM(NAMES), found.hidden,
-        found.rejected, found.pruned, ITEM(EXAMPLE), ITEM(PENDING), PyBool_FromLong(found.needs_python), entries,
-        ITEM(RECORDS), ITEM(REUSED), found.files_reused, found.links);
+    if (previous != Py_None && !to_refresh(previous, options.refresh = &refresh)) return NULL;
+    WITHOUT_GIL(error = fast_walk(pending, &options, heartbeat, &found));
+    if ((tuple = to_tuple(found.out, RESULT_BUFFERS, error)))
+        result = Py_BuildValue(
+            "OOOOLLLOONi(OOL)OOLL", ITEM(DIRECTORIES), ITEM(COUNTS), ITEM(LENGTHS), ITEM(NAMES),
+            found.hidden, found.rejected, found.pruned, ITEM(EXAMPLE), ITEM(PENDING),
+            PyBool_FromLong(found.needs_python), found.descriptor, ITEM(ENTRY_NAMES), ITEM(ENTRY_KINDS),
+            (long long)found.cookie, ITEM(RECORDS), ITEM(REUSED), found.files_reused, found.links);
     Py_DecRef(tuple);
+    if (!result && found.descriptor >= 0) close(found.descriptor);
     return result;
 }
 
@@ -335,7 +356,8 @@ static PyMethodDef methods[] = {
     METHOD(gather), METHOD(scan_tar),
     METHOD(cut_paths), METHOD(ending_with), METHOD(find_rows), METHOD(hash_keys), METHOD(natural_keys),
     METHOD(paths_at), METHOD(rank_keys), METHOD(sort_paths),
-    METHOD(hashed_size), METHOD(stat_entries), METHOD(marks), METHOD(merge), METHOD(paths),
+    METHOD(handle_hash), METHOD(keep_readdirplus), METHOD(status),
+    METHOD(stat_entries), METHOD(marks), METHOD(merge), METHOD(paths),
     METHOD(read_entries), METHOD(screen), METHOD(sort), METHOD(fast_walk), METHOD(take), {0},
 };
 

@@ -32,6 +32,10 @@ from .forms import (
     pack_numbers,
     unpack,
 )
+from .portable_status import clamped
+from .portable_status import handle_hash as handle_hash
+from .portable_status import keep_readdirplus as keep_readdirplus
+from .portable_status import status as status
 
 Columns = Tuple[bytes, bytes, bytes]  # names, sizes, mtimes
 
@@ -40,7 +44,6 @@ _PAGE_SIZE = 1 << 15
 _DIRENT = struct.Struct("=8xqHB")  # struct dirent64, up to the name
 _KIND_OF_FORMAT = {0: UNKNOWN, stat.S_IFREG: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: LINK}
 _KIND_OF_D_TYPE = [_KIND_OF_FORMAT.get(d_type << 12, OTHER) for d_type in range(256)]
-_INT64_LIMIT = (1 << 63) - 1
 
 
 def _beat(heartbeat: memoryview) -> None:
@@ -128,14 +131,6 @@ def scandir_pages(
             yield pack(names), bytes(kinds), 0
 
 
-def hashed_size(descriptor: int, count: int, cookie: int, at_least: int) -> int:
-    """Estimate an ext4 directory's size from its first page; 0 if it is smaller, or not ext4.
-
-    Python cannot ask a descriptor for its file system's type, so it splits no directory.
-    """
-    return 0
-
-
 def stat_entries(
     descriptor: int, names: bytes, kinds: bytes, follow: bool, room: int, heartbeat: memoryview
 ) -> Tuple[bytes, bytes, bytes, bytes]:
@@ -159,18 +154,18 @@ def stat_entries(
 def _inspect_one(directory: int, name: bytes, kind: int, follow: bool) -> Tuple[int, int, int, int]:
     through_link = follow and kind == LINK
     try:
-        status = os.stat(name, dir_fd=directory, follow_symlinks=through_link)
+        found = os.stat(name, dir_fd=directory, follow_symlinks=through_link)
     except OSError as error:
         code = error.errno or errno.EIO
         if through_link:
             return BROKEN_LINK, 0, 0, code
         return GONE if code == errno.ENOENT else FAILED, 0, 0, code
-    kind = _KIND_OF_FORMAT.get(stat.S_IFMT(status.st_mode), OTHER)
+    kind = _KIND_OF_FORMAT.get(stat.S_IFMT(found.st_mode), OTHER)
     if kind == LINK and follow:
         return _inspect_one(directory, name, LINK, follow)
     if kind == DIRECTORY and through_link:
         kind = LINKED_DIRECTORY
-    return kind, status.st_size, max(-_INT64_LIMIT, min(status.st_mtime_ns, _INT64_LIMIT)), 0
+    return kind, found.st_size, clamped(found.st_mtime_ns), 0
 
 
 def screen(names: bytes, kinds: bytes, rules: NameRules) -> bytes:
@@ -215,12 +210,15 @@ def scan_tar(
     return portable_tar.scan_tar(descriptor, window, base, position, end, heartbeat)
 
 
-def sort(files: Files) -> Columns:
-    """Sort files by name, as bytes."""
+def sort(files: Files, unique: bool = False) -> Columns:
+    """Sort files by name, as bytes. With ``unique``, keep only the first of equal names."""
     names = unpack(files.names)
     if not files.sizes and not files.mtimes:
-        return pack(sorted(names)), b"", b""
+        names.sort()
+        return pack(dict.fromkeys(names) if unique else names), b"", b""
     order = sorted(range(len(names)), key=names.__getitem__)
+    if unique:
+        order = [next(rows) for _, rows in itertools.groupby(order, names.__getitem__)]
     sizes, mtimes = (
         pack_numbers(map(numbers_in(column).__getitem__, order)) if column else b""
         for column in (files.sizes, files.mtimes)

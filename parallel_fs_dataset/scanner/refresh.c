@@ -1,21 +1,26 @@
-/* Stamp a directory, and find it in the previous listing. listing/refresh.py has the rules, and
- * decides every case that this file cannot. */
+/* Stamp a directory, and find it in the previous listing. backends/posix/stamps.py and
+ * listing/refresh.py explain the rules. */
 #include "scanner.h"
 
-#include <sys/stat.h>
+enum { MARK_EVERY = 16, SECOND = 1000000000 };
 
-enum { MARK_EVERY = 16 };
-static const int64_t WHOLE_SECONDS = 2000000000;
+static bool is_trusted(const struct status *status, int64_t traits) {
+    bool has_one_time = status->atime == status->mtime && status->mtime == status->ctime &&
+                        !status->has_birth_time;
+    return !(status->is_encrypted || (status->ctime % SECOND == 0 && !(traits & WHOLE_SECONDS)) ||
+             (has_one_time && traits & MAY_SHOW_IMAGE) || (status->links < 2 && traits & MERGES_LAYERS));
+}
 
-bool take_stamp(int directory, const struct refresh *refresh, struct record *record) {
-    struct stat status;
-    if (fstat(directory, &status) || status.st_dev != refresh->device) return false;
-    *record = (struct record){.identity = refresh->salt ^ status.st_ino,
-                              .mtime = nanoseconds(status.st_mtim),
-                              .ctime = nanoseconds(status.st_ctim)};
-    int64_t horizon = refresh->horizon - (status.st_ctim.tv_nsec ? 0 : WHOLE_SECONDS);
-    return (long long)status.st_nlink >= refresh->fewest_links && record->ctime > 0 &&
-           record->ctime < horizon && record->mtime < horizon;
+bool take_stamp(int directory, const struct status *status, const struct volume *volume, int64_t now,
+                struct record *record) {
+    *record = (struct record){0};
+    if (!volume->margin || status->ctime <= 0 || !is_trusted(status, volume->traits)) return true;
+    int64_t horizon = now - volume->margin;
+    if (status->ctime >= horizon || status->mtime >= horizon) return !(volume->traits & LOCAL);
+    uint64_t handle = volume->traits & SHARED_INODE_NUMBERS ? handle_hash(directory) : 0;
+    *record = (struct record){.identity = volume->salt ^ status->inode ^ handle,
+                              .mtime = status->mtime, .ctime = status->ctime};
+    return true;
 }
 
 static int64_t number_at(struct span numbers, size_t at) {

@@ -21,7 +21,7 @@
 enum {
     KIND_FILE = 'f', KIND_DIRECTORY = 'd', KIND_LINK = 'l', KIND_UNKNOWN = '?', KIND_OTHER = 'o',
     KIND_LINKED_DIRECTORY = 'D', KIND_BROKEN_LINK = 'b', KIND_FAILED = 'x', KIND_GONE = 'g',
-    KIND_HIDDEN = 'h', KIND_REJECTED = 'r', KIND_HARD_LINK = 'L',
+    KIND_HIDDEN = 'h', KIND_REJECTED = 'r', KIND_PRUNED = 'p', KIND_HARD_LINK = 'L',
 };
 
 /* As in system/heartbeat.py. */
@@ -91,18 +91,43 @@ int join_paths(struct span prefix, struct span directories, struct span stops, i
 /* `names` holds spans. Returns their order, which lives in `scratch`, or NULL. */
 struct ranked { uint64_t key; size_t row; };
 struct ranked *sort_spans(const struct buffer *names, struct buffer *scratch);
-int sort_files(struct files files, struct buffer *out);
+/* Tell whether the name at this place in the order equals the one before it. */
+static inline bool is_repeat(const struct span *names, const struct ranked *order, size_t at) {
+    return at && order[at].key == order[at - 1].key &&
+           !strcmp(names[order[at].row].data, names[order[at - 1].row].data);
+}
+int sort_files(struct files files, bool unique, struct buffer *out);
 int merge_files(struct files *pieces, size_t count, struct buffer *out);
 
 struct entry { uint64_t inode; int64_t next_cookie; uint16_t size; uint8_t type; char name[]; };
 int read_page(int directory, struct buffer *raw, struct heartbeat *heartbeat);
 char kind_of_entry(const struct entry *entry); /* 0 for "." and ".." */
-int64_t hashed_size(int directory, int64_t count, int64_t cookie, int64_t at_least);
 int read_entries(int directory, int64_t at_least, int64_t stop, struct heartbeat *heartbeat,
                  struct buffer *names, struct buffer *kinds, int64_t *cookie);
 int64_t nanoseconds(struct timespec time);
 int stat_names(int directory, struct span names, struct span kinds, bool follow, int64_t room,
                   struct heartbeat *heartbeat, struct buffer *out);
+
+/* As Status in forms.py. */
+struct status { uint64_t device, inode, links; int64_t atime, mtime, ctime; bool has_birth_time, is_encrypted; };
+int status_of(int directory, bool fresh, struct status *out);
+uint64_t handle_hash(int directory);
+enum { READDIRPLUS_STATS = 9 };
+void keep_readdirplus(int directory, const char *name);
+
+/* As in backends/posix/volumes.py. */
+struct volume { uint64_t device, salt; int64_t margin, traits; };
+enum {
+    LOCAL = 1, HASHED_COOKIES = 2, READDIRPLUS = 4, RENAME_MOVES = 8, SHARED_INODE_NUMBERS = 16,
+    WHOLE_SECONDS = 32, MAY_SHOW_IMAGE = 64, MERGES_LAYERS = 128,
+};
+
+struct globs { struct buffer all, for_files; bool includes_all; };
+int load_globs(struct span program, struct globs *globs);
+/* Prepare to match the entries of this directory. Returns false if its path cannot be matched. */
+bool enter_directory(struct globs *globs, struct span path);
+/* Return the kind of a file or directory, KIND_REJECTED, KIND_PRUNED, or KIND_UNKNOWN if in doubt. */
+char match_name(const struct globs *globs, struct span name, char kind);
 
 /* As FastWalkResult in backends/posix/lister.py. */
 enum {
@@ -112,7 +137,9 @@ enum {
 struct walk_result {
     struct buffer out[RESULT_BUFFERS];
     long long hidden, rejected, pruned, links, files_reused;
-    bool needs_python, has_entries;
+    bool needs_python;
+    int descriptor; /* of the directory that is handed over, or -1 */
+    int64_t cookie;
 };
 
 /* As in portable_tar.py. */
@@ -131,20 +158,29 @@ int scan_tar(struct tar_scan *scan, struct buffer *out);
 struct record { uint64_t identity; int64_t mtime, ctime; uint32_t hidden, rejected, pruned, links; };
 
 struct refresh {
-    unsigned long long device, salt;                 /* as Volume in backends/posix/stamps.py */
-    long long fewest_links, horizon;                 /* only earlier times are trusted */
     struct span directories, marks, starts, records; /* the previous listing's; may be empty */
     struct span rest;                                /* of `directories`, after the last one sought */
     size_t next;                                     /* the number of the first in `rest` */
 };
-bool take_stamp(int directory, const struct refresh *refresh, struct record *record);
+/* Leave the record empty if the stamp cannot be trusted. Return false if it soon can be. */
+bool take_stamp(int directory, const struct status *status, const struct volume *volume, int64_t now,
+                struct record *record);
 /* If the previous listing has this stamp for the path, fill in the rest of the record. */
 bool find_unchanged(struct refresh *refresh, struct span path, struct record *record);
 /* Note the directory just recalled as reused, and give its subdirectories' names, as spans. */
 void reuse(const struct refresh *refresh, struct span path, struct buffer *children, struct walk_result *found);
 
-/* `refresh` is NULL where no stamps are wanted. */
-int fast_walk(const char *root, struct span pending, const struct rules *rules, double seconds,
-          int64_t huge, struct heartbeat *heartbeat, struct refresh *refresh, struct walk_result *found);
+struct walk_options {
+    const char *root;
+    struct rules rules;
+    struct span globs, volumes;
+    double seconds;
+    long long huge; /* a directory with this many entries is left to be split; 0 if none is */
+    long long now;  /* by the clock that files are stamped from */
+    int wants_readdirplus;
+    struct refresh *refresh; /* NULL where no stamps are wanted */
+};
+int fast_walk(struct span pending, const struct walk_options *options, struct heartbeat *heartbeat,
+              struct walk_result *found);
 
 #endif

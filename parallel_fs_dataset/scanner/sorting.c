@@ -88,7 +88,7 @@ struct ranked *sort_spans(const struct buffer *spans, struct buffer *scratch) {
     return items;
 }
 
-int sort_files(struct files files, struct buffer *out) {
+int sort_files(struct files files, bool unique, struct buffer *out) {
     struct buffer spans = {0}, scratch = {0};
     reserve(&out[0], files.names.size);
     size_t count = 0;
@@ -102,7 +102,7 @@ int sort_files(struct files files, struct buffer *out) {
     for (size_t at = 0; !error && at < count; at++) {
         if (at + 16 < count) __builtin_prefetch(&names[order[at + 16].row]);
         if (at + 8 < count) __builtin_prefetch(names[order[at + 8].row].data);
-        append_file(out, names[order[at].row], &files, order[at].row);
+        if (!(unique && is_repeat(names, order, at))) append_file(out, names[order[at].row], &files, order[at].row);
     }
     free(spans.data);
     free(scratch.data);

@@ -17,6 +17,7 @@ CHANGES = {
     "swap folders": "mv a t; mv b a; mv t b",
     "turn a file into a folder": "rm a/1.jpg; mkdir a/1.jpg; touch a/1.jpg/x.jpg",
     "make a folder again": "rm -r a; mkdir a; touch a/z.jpg",
+    "make the root again": "cd ..; rm -r root; mkdir -p root/a; touch root/a/other.jpg",
     "replace the root": "cd ..; mv root old; mkdir -p root/a; touch root/a/other.jpg",
 }
 
@@ -37,5 +38,7 @@ def cached_listings_after_changes(server, folder, options):
     for root in roots.values():
         listed(root)
     server.shell("\n".join(f"cd $SERVER/{root}; {CHANGES[name]}" for name, root in roots.items()))
+    # For every program, a client goes on resolving a renamed root until it looks at the parent.
+    server.shell(f"ls $CLIENT/{folder}/* > /dev/null")
     server.await_clients()
     return {name: (listed(root), server.find(f"$SERVER/{root}")) for name, root in roots.items()}

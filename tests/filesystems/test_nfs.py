@@ -42,11 +42,14 @@ def test_command_costs_as_little_on_either_scanner(nfs, pure, name):
 
 def test_trusted_extensions_leave_readdirplus_off_after_the_first_page(nfs):
     nfs.mount(V3)
+    usual = nfs.list("$CLIENT/flat", extensions="jpg").requests
+    nfs.mount(V3)
 
     listing = nfs.list("$CLIENT/flat", extensions="jpg", trust_extensions=True)
 
     assert listing.files == FLAT
-    assert listing.requests["READDIRPLUS"] <= 2 <= listing.requests["READDIR"]
+    assert listing.requests["READDIRPLUS"] < usual["READDIRPLUS"]
+    assert listing.requests["READDIR"] > usual["READDIR"] == 0
     assert total(listing.requests) <= 40
 
 
@@ -81,7 +84,7 @@ def test_cached_listing_equals_a_fresh_one_after_each_kind_of_change(nfs, versio
 
 @pytest.fixture(scope="module")
 def subvolumes(nfs):
-    """Two subvolumes that were last changed in the same tick, and one within the first."""
+    """Two subvolumes, and one within the first. The client shows one device and inode for all."""
     nfs.shell(
         """truncate -s 128M btrfs; mkfs.btrfs -q btrfs
         mkdir $SERVER/btrfs; mount -o loop btrfs $_; cd $_
@@ -105,7 +108,7 @@ def test_cache_tells_btrfs_subvolumes_with_equal_times_apart(nfs, subvolumes):
     nfs.shell(
         """cd $SERVER/btrfs; for name in a b; do btrfs -q subvolume create $name; done
         touch a/a.jpg b/b.jpg
-        until touch a b; [ "$(stat -c %z a)" = "$(stat -c %z b)" ]; do :; done; ln -s a current"""
+        until touch -d @1.5 a b; [ "$(stat -c %z a)" = "$(stat -c %z b)" ]; do :; done; ln -s a current"""
     )
     nfs.age()
     listings = []

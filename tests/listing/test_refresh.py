@@ -12,7 +12,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries, Part
-from parallel_fs_dataset.backends.posix import ext4_split, stamps
+from parallel_fs_dataset.backends.posix import ext4_split, volumes
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
 from parallel_fs_dataset.system.clock import now
@@ -46,11 +46,10 @@ class InParts(WithoutFastWalk):
     def scan(self, directory, part, request):
         if part is None:
             yield from (Part(1), Part(2))
-        names = sorted(
-            name for run in super().scan(directory, None, request) for name in unpack(run.names)
-        )
+        pages = list(super().scan(directory, None, request))
+        names = sorted(name for page in pages for name in unpack(page.names))
         own = names[part or 0 :: 3]
-        yield Entries(directory, pack(own), bytes([UNKNOWN]) * len(own))
+        yield Entries(directory, pack(own), bytes([UNKNOWN]) * len(own), handle=pages[0].handle)
 
 
 @pytest.fixture
@@ -172,6 +171,32 @@ def test_listing_waits_out_the_tick_of_a_fresh_change(tree, tmp_path, monkeypatc
     assert 0.01 < sum(seconds[1:]) < 0.05
 
 
+@pytest.mark.parametrize("base", [WithoutFastWalk, InParts])
+@pytest.mark.parametrize("swapped_in", ["scan", "stat_entries"])
+def test_root_that_is_swapped_during_a_listing_leaves_no_stale_cache(
+    tree, refresh, tmp_path, base, swapped_in
+):
+    top = tree({"one/a/1": b"", "one/a/2": b"", "two/a/3": b"", "root": Link("one")})
+    options = {"stat": True, "on_list_error": "skip"}
+
+    def point_at(name):
+        os.unlink(top + "/root")
+        os.symlink(name, top + "/root")
+
+    def in_the_other_tree(self, *arguments):
+        point_at("two")
+        try:
+            return tuple(getattr(base, swapped_in)(self, *arguments))
+        finally:
+            point_at("one")
+
+    swapping = type("Swapping", (base,), {swapped_in: in_the_other_tree})
+    await_file_clock()
+    pfs.list_files(swapping(top + "/root"), cache=tmp_path / "cache", walkers=0, **options)
+
+    assert refresh(top + "/root", **options).relpaths() == ["a/1", "a/2"]
+
+
 def test_second_change_within_one_tick_of_a_coarse_clock_is_seen(tree, refresh, monkeypatch):
     monkeypatch.setattr(time, "clock_gettime", lambda _: 1_700_000_000.5)
     tick = now()
@@ -202,7 +227,7 @@ def test_only_old_stamps_of_known_servers_are_trusted(
     tree, refresh, monkeypatch, storage, kind, age, reads
 ):
     root, clock = tree(PETS), time.clock_gettime
-    monkeypatch.setattr(stamps, "mount_of", lambda _: Mount(kind, b"server:/data"))
+    monkeypatch.setattr(volumes, "mount_of", lambda _: Mount(kind, b"server:/data"))
     monkeypatch.setattr(time, "clock_gettime", lambda which: clock(which) + age)
     refresh(storage(root))
 

@@ -122,6 +122,25 @@ def test_reading_and_inspecting_agree(tree, opened, follow):
     )
 
 
+@pytest.mark.parametrize("fresh", [True, False])
+def test_status_and_handle_agree(tree, opened, fresh):
+    root = tree(["d/1"])
+    os.utime(root, ns=(-1_000_000_001, 2_000_000_002))
+    descriptor, real = opened(root), os.stat(root)
+
+    status = native.status(descriptor, fresh)
+
+    assert status == portable.status(descriptor, fresh)
+    assert status[:3] == (real.st_dev, real.st_ino, real.st_nlink)
+    assert status[3:6] == (real.st_atime_ns, real.st_mtime_ns, real.st_ctime_ns)
+    assert native.handle_hash(descriptor) == portable.handle_hash(descriptor)
+
+
+@given(listed=st.lists(names, max_size=80))
+def test_unique_sort_keeps_one_of_each_name(scanner, listed):
+    assert scanner.sort(with_columns(listed * 2), True) == with_columns(sorted(set(listed)))
+
+
 def test_scandir_reads_the_same_entries(tree, opened):
     root = tree({"f": b"", "d/": b"", "l": Link("f")})
 

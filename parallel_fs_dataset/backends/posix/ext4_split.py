@@ -19,15 +19,22 @@ from ..lister import ScanRequest
 
 SPLIT_FROM = 50_000  # entries
 _MOST_IN_RANGE = 500_000  # bounds a walker's memory
+_ENOUGH_TO_ESTIMATE = 200
 _END = (1 << 63) - 1  # the cookie after the last entry
 
 Range = Tuple[int, int]
 
 
+def estimated_size(count: int, cookie: int) -> int:
+    """Return 0 if the page is too short to tell, or its cookie is an offset or a 32-bit hash."""
+    size = count * _END // cookie if count >= _ENOUGH_TO_ESTIMATE and cookie >> 32 > 0 else 0
+    return size if size < 10**12 else 0
+
+
 def ranges(descriptor: int, count: int, cookie: int, request: ScanRequest) -> List[Range]:
     """Cut up a directory whose first ``count`` entries ended at ``cookie``; or return nothing."""
-    size = scanner.hashed_size(descriptor, count, cookie, SPLIT_FROM)
-    if not size or request.walkers < 2:
+    size = estimated_size(count, cookie)
+    if size < SPLIT_FROM or request.walkers < 2:
         return []
     wanted = min(request.walkers, 4 * size // SPLIT_FROM)
     wanted *= -(-size // (wanted * _MOST_IN_RANGE))
