@@ -77,6 +77,16 @@ static bool component_matches(const int32_t *component, const struct text *text)
 static bool is_globstar(const int32_t *component) { return component[0] == 1; }
 static bool covers(const struct pattern *pattern, uint64_t state) { return state >> pattern->count & 1; }
 
+static bool may_match_files(const struct pattern *pattern, uint64_t state) {
+    return !(pattern->flags & ONLY_DIRECTORIES) && state >> (pattern->count - 1) & 1;
+}
+
+/* Only a component of nothing but stars matches the empty name, and it matches every name. */
+static bool covers_all_in(const struct pattern *pattern, uint64_t state) {
+    static const struct text empty;
+    return covers(pattern, state) || (may_match_files(pattern, state) && component_matches(pattern->last, &empty));
+}
+
 /* Return the state after one more directory. With no text, only let each ** match nothing. */
 static uint64_t step(const struct pattern *pattern, uint64_t state, const struct text *text) {
     uint64_t next = text ? state & 1ULL << pattern->count : state;
@@ -115,8 +125,7 @@ bool enter_directory(struct globs *globs, struct span path) {
     EACH_PATTERN(pattern, globs->all) {
         /* An excluded directory is never entered, so only an include can cover this one. */
         if (covers(pattern, pattern->state)) globs->includes_all = true;
-        else if (!(pattern->flags & ONLY_DIRECTORIES) && pattern->state >> (pattern->count - 1) & 1)
-            append(&globs->for_files, pattern, sizeof *pattern);
+        else if (may_match_files(pattern, pattern->state)) append(&globs->for_files, pattern, sizeof *pattern);
     }
     return true;
 }
@@ -131,7 +140,8 @@ char match_name(const struct globs *globs, struct span name, char kind) {
         if (included && !excludes) continue;
         uint64_t state = is_file ? (uint64_t)component_matches(pattern->last, &text) << pattern->count
                                  : step(pattern, pattern->state, &text);
-        if (excludes && covers(pattern, state)) return is_file ? KIND_REJECTED : KIND_PRUNED;
+        if (excludes && is_file && state) return KIND_REJECTED;
+        if (excludes && !is_file && covers_all_in(pattern, state)) return KIND_PRUNED;
         included |= !excludes && state;
     }
     return included ? kind : is_file ? KIND_REJECTED : KIND_PRUNED;

@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import assume, example, given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
@@ -21,7 +21,8 @@ NAMES += [b"\xe2\x82\xac", b"\xf0\x9f\x99\x82", b"\xed\xa0\x80", b"\xc0\xaf", b"
 PIECES = ["a", "b", "ab", ".jpg", "*", "*", "**", "?", "/", "/", "**/", "\\*", "\xe9", "\udcff"]
 PIECES += ["[a-b]", "[!a]", "[]-]", "[[:digit:][:punct:]]", "[\xe0-\u20ff]", "[", "]", "!", "\\"]
 
-patterns = st.lists(st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join))
+pattern = st.lists(st.sampled_from(PIECES), min_size=1, max_size=5).map("".join)
+patterns = st.lists(pattern, max_size=2)
 
 
 class OnlyFastWalk(LocalStorage):
@@ -55,9 +56,10 @@ def is_valid(pattern):
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @settings(max_examples=int(os.environ.get("PFSD_GLOB_EXAMPLES", 100)))
+@example(include=[], exclude=["a/*"])
 @given(include=patterns, exclude=patterns)
 def test_both_paths_list_walk_and_count_the_same(root, include, exclude):
-    include, exclude = (list(filter(is_valid, given))[:3] for given in (include, exclude))
+    include, exclude = (list(filter(is_valid, given)) for given in (include, exclude))
     assume(include or exclude)
     options = {"include": include or None, "exclude": exclude}
 
