@@ -108,7 +108,7 @@ def test_cache_tells_btrfs_subvolumes_with_equal_times_apart(nfs, subvolumes):
     nfs.shell(
         """cd $SERVER/btrfs; for name in a b; do btrfs -q subvolume create $name; done
         touch a/a.jpg b/b.jpg
-        until touch -d @1.5 a b; [ "$(stat -c %z a)" = "$(stat -c %z b)" ]; do :; done; ln -s a current"""
+        until touch -d @1.5 a b; [ "$(stat -c %z a)" = "$(stat -c %z b)" ]; do :; done"""
     )
     nfs.age()
     listings = []
