@@ -27,16 +27,18 @@ DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}
 FRONT_DOORS = {"__init__.py", "__main__.py", "daos.py"}
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 
+pytestmark = pytest.mark.once
+
 
 @functools.lru_cache(maxsize=None)
-def parse(path):
-    return ast.parse(path.read_text(encoding="utf-8"))
+def nodes_of(path):
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
 
 
 def imported_by(path):
     """Yield all that a file imports, inside functions too, as dotted parts."""
     here = path.relative_to(PACKAGE.parent).parts[:-1]
-    for node in ast.walk(parse(path)):
+    for node in nodes_of(path):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -45,6 +47,7 @@ def imported_by(path):
             yield from ((*module, alias.name) for alias in node.names)
 
 
+@functools.lru_cache(maxsize=None)
 def file_of(parts):
     """Return the source that has a dotted name, or that defines it."""
     place = PACKAGE.parent.joinpath(*parts)
@@ -52,6 +55,7 @@ def file_of(parts):
     return files[0] if files else file_of(parts[:-1])
 
 
+@functools.lru_cache(maxsize=None)
 def own_imports(path):
     return [parts for parts in imported_by(path) if parts[0] == PACKAGE.name]
 
@@ -102,7 +106,7 @@ def test_no_package_imports_an_underscore_name_of_another():
 def private_attributes(path, own):
     """Return the underscore names that a file defines on its own objects, or uses on others."""
     names = set()
-    for node in ast.walk(parse(path)):
+    for node in nodes_of(path):
         if isinstance(node, ast.Attribute):
             if (getattr(node.value, "id", None) in ("self", "cls")) == own:
                 names.add(node.attr)
@@ -147,7 +151,7 @@ def test_stop_iteration_from_a_driver_or_a_transform_ends_no_generator(layer):
     unguarded = [
         str(path)
         for path in (PACKAGE / layer).rglob("*.py")
-        if any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(parse(path)))
+        if any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in nodes_of(path))
         and ("__future__", "generator_stop") not in imported_by(path)
     ]
 
@@ -163,7 +167,7 @@ def test_public_names_are_the_documented_ones():
 def test_every_listing_option_is_typed_for_editors_and_described():
     typed = {
         field.target.id
-        for node in ast.walk(parse(Path(options.__file__)))
+        for node in nodes_of(Path(options.__file__))
         if isinstance(node, ast.ClassDef) and node.keywords  # the TypedDicts: total=False
         for field in node.body[1:]
     }

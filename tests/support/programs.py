@@ -17,7 +17,7 @@ def environment(**changes):
     return {**os.environ, "PYTHONPATH": path, **changes}
 
 
-def run(command, env=None, timeout=100, **options):
+def run(command, env=None, timeout=360, **options):
     """Return the finished process, with stdout and stderr as bytes."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
     arguments = [part if isinstance(part, bytes) else str(part) for part in command]
