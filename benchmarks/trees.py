@@ -27,6 +27,7 @@ def _lopsided() -> Shape:
 
 SHAPES: Dict[str, Callable[[], Shape]] = {
     "wide": lambda: even(1000, 1000),
+    "pairs": lambda: even(1000, 500),  # each with a .txt beside it
     "tenth": lambda: even(100, 1000),
     "tiny": _tiny,
     "flat": lambda: even(1, 1_000_000),
@@ -51,7 +52,8 @@ def tree(name: str) -> str:
             folder = os.path.join(root + ".partial", directory)
             os.makedirs(folder, exist_ok=True)
             for _ in range(count):
-                path = f"{folder}/img_{names.getrandbits(48):012x}.jpg"
-                os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o644))
+                stem = f"{folder}/img_{names.getrandbits(48):012x}"
+                for extension in (".jpg", ".txt") if name == "pairs" else (".jpg",):
+                    os.close(os.open(stem + extension, os.O_CREAT | os.O_WRONLY, 0o644))
         os.rename(root + ".partial", root)
     return root

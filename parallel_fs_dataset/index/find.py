@@ -13,7 +13,7 @@ from ..backends import Root
 from ..packed import encode_path, pack
 from ..packed.keys import find_rows
 from ..packed.numbers import first_positions, int64_array
-from .from_paths import pack_texts
+from .from_paths import as_list, pack_texts
 from .view import IndexView, sections_of
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def find(index: IndexView, relpaths: Iterable[Root]) -> "NDArray[np.int64]":
     """Return the first position of each path, or -1."""
     if isinstance(relpaths, (str, bytes, os.PathLike)):
         raise TypeError(f"find takes a list of relative paths; for one, pass [{relpaths!r}]")
-    wanted = list(relpaths)
+    wanted = as_list(relpaths)
     packed = pack_texts(wanted) or pack(map(_encoded, wanted))
     rows = int64_array(find_rows(sections_of(index.table), packed))
     return _positions(index.rows, rows, len(index.table))

@@ -19,6 +19,7 @@ from .view import IndexView
 
 Place = Callable[[int], str]  # says where the path at a position came from, for an error
 
+_CHUNK_PATHS = 1 << 10
 _UNTIDY = re.compile(rb"/\.{0,2}/")
 URL = re.compile(URL_START.encode())
 
@@ -40,15 +41,23 @@ def from_paths(
             )
         relpaths, columns = frame["path"], frame if columns is None else columns
     storage = storage_for(root, storage_options)
-    given = relpaths.tolist() if hasattr(relpaths, "tolist") else list(relpaths)
+    given = as_list(relpaths)
     checked = {} if columns is None else columns_from(columns, given)
     return index_of_packed(storage, [_checked(storage, given)], checked, *stat_columns(checked))
 
 
+def as_list(paths: Any) -> List[Any]:
+    if isinstance(paths, list):
+        return paths
+    return paths.tolist() if getattr(paths, "ndim", 0) == 1 else list(paths)
+
+
 def pack_texts(paths: List[Any]) -> Optional[bytes]:
-    """Pack strings in one step. Return None if any path needs a closer look."""
+    """Pack strings in bulk. Return None if any path needs a closer look."""
+    # A join visits each string three times, so a chunk must be small enough to stay in the cache.
+    chunks = (paths[at : at + _CHUNK_PATHS] for at in range(0, len(paths), _CHUNK_PATHS))
     try:
-        packed = encode_path("\0".join(paths)) + b"\0"
+        packed = pack(encode_path("\0".join(chunk)) for chunk in chunks)
     except (TypeError, UnicodeEncodeError):
         return None
     return packed if packed.count(0) == len(paths) else None
