@@ -1,5 +1,7 @@
 """Put a sample's path into an error's message, which is all that a DataLoader passes on."""
 
+_MOST_PATHS = 4
+
 
 def with_note(error: Exception, note: str) -> Exception:
     """Return the error with the note in its message or, if it cannot take one, a RuntimeError."""
@@ -27,4 +29,6 @@ def naming(error: Exception, *paths: str) -> Exception:
     named = any(path in message or repr(path) in message for path in paths)
     if named and not isinstance(error, StopIteration):
         return error
-    return with_note(error, "in " + " and ".join(map(repr, paths)))
+    shown = list(map(repr, paths[:_MOST_PATHS]))
+    shown += [f"{len(paths) - _MOST_PATHS:,} more"] * (len(paths) > _MOST_PATHS)
+    return with_note(error, "in " + " and ".join(shown))

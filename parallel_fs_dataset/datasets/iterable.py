@@ -80,7 +80,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         target: Target = None,
         target_transform: Transform = None,
         classes: Classes = None,
-        read: "Literal['bytes', 'file', 'path']" = "bytes",
+        read: "Literal['bytes', 'file', 'path', 'image']" = "bytes",
         on_sample_error: "Literal['raise', 'replace']" = "raise",
         shuffle: bool = False,
         seed: int = 0,

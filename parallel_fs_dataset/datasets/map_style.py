@@ -1,9 +1,9 @@
 """``Dataset``: samples by position."""
 
 import itertools
-import operator
 from typing import TYPE_CHECKING, Any, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
+from ..index.positions import checked_position, is_position
 from ..reading import DEFAULT_TIMEOUT, Folder, InOrder, Size, read_options
 from .pytorch import torch
 from .samples import ORDER_ARGUMENTS, Classes, Fetched, Samples, Source, Target, Transform
@@ -21,15 +21,17 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
     """A map-style dataset of the files below a root. The constructor lists them.
 
     Args:
-        source: a root, a FileIndex, or a dict of aligned indexes, whose samples are dicts.
+        source: a root, a FileIndex or FileGroups; a dict of aligned ones, whose samples are dicts;
+            or a list of any of these, joined in order.
         transform: called on each sample.
-        target: makes each item ``(sample, target)``. ``"folder"`` numbers the top-level folders;
-            ``"path"`` is the relative path; a sequence has a value for each file; a callable is
-            given the relative path.
+        target: makes each item ``(sample, target)``. ``"folder"`` numbers the top-level folders,
+            and ``"parent"`` those that directly hold the files; ``"path"`` is the relative path;
+            a sequence has a value for each sample; a callable is given the relative path.
         target_transform: called on each target.
-        classes: with ``"folder"``, a list or mapping that fixes the numbers. Other folders are
-            left out.
-        read: a sample is the file's ``"bytes"``, an open ``"file"``, or its full ``"path"``.
+        classes: a list or mapping that fixes the numbers of folders or of text labels. Others are
+            left out. ``"auto"`` numbers the sorted labels.
+        read: a sample is the file's ``"bytes"``, an open ``"file"``, its full ``"path"``, or an
+            RGB Pillow ``"image"``.
         on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
         read_timeout: seconds that a read may go without progress. None waits for ever.
         local_cache: a folder on this node's disk that keeps what was read.
@@ -53,7 +55,7 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         target: Target = None,
         target_transform: Transform = None,
         classes: Classes = None,
-        read: "Literal['bytes', 'file', 'path']" = "bytes",
+        read: "Literal['bytes', 'file', 'path', 'image']" = "bytes",
         on_sample_error: "Literal['raise', 'replace']" = "raise",
         read_timeout: Optional[float] = DEFAULT_TIMEOUT,
         local_cache: Folder = None,
@@ -139,13 +141,9 @@ _OWN_GETITEM = Dataset.__getitem__  # a user may replace the method on the class
 
 
 def _position(key: int, length: int) -> int:
-    try:
-        position = operator.index(key)
-    except TypeError:
+    if type(key) is not int and not hasattr(key, "__index__") and not is_position(key):
         raise TypeError(
             f"a dataset takes one position, not a {type(key).__name__};"
             " for part of one, use Dataset(ds.index[...]) or torch's Subset"
-        ) from None
-    if not -length <= position < length:
-        raise IndexError(f"position {position} is outside {length} samples")
-    return position % length
+        )
+    return checked_position(key, length, "samples")

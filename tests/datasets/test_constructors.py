@@ -128,8 +128,8 @@ def test_bad_source_is_refused(kind, tree):
     root = tree(["1", "2"])
     index = pfs.list_files(root)
 
-    with pytest.raises(TypeError, match="ConcatDataset"):
-        kind([root, root])
+    with pytest.raises(TypeError, match="root must be a path or a URL, not list"):
+        kind([[root, root]])
     with pytest.raises(TypeError, match="must hold FileIndexes"):
         kind({"image": root})
     with pytest.raises(ValueError, match="differ in length"):

@@ -5,22 +5,41 @@ The exceptions are that an unreadable directory raises, and that a link loop is 
 """
 
 import os
-from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    Dict,
+    Iterable,
+    List,
+    Optional,
+    Sequence,
+    Tuple,
+    Union,
+)
 
-from ....api import wrap
+from ....api import FileGroups, FileIndex, unwrap, wrap
 from ....backends import Root, is_url, storage_for
-from ....listing.options import parse_options
+from ....listing.options import one_of, parse_options
 from ....reading import DEFAULT_TIMEOUT, Folder, Size, read_options
 from ....system.user_warnings import warn
+from ...classes import checked_classes, match_names, no_class_found, warn_of_unmatched
+from ...failures import naming
+from ...replacing import next_good
 from ...samples import Transform
+from ...sources import refuse_listing_options
+from ...targets import Classes
 from ...wrappers import bypassed_wrapper
 from . import find_samples
+from .given_index import GivenIndex
 from .listings import Listings
 from .loading import ImageLoader, default_loader, is_default
-from .packed_lists import PackedList, pairs_in
+from .packed_lists import pairs_in
 from .vision import TheirImageFolder, VisionDataset, transformed
 
 if TYPE_CHECKING:
+    from typing import Literal
+
     from typing_extensions import Unpack
 
     from ....listing.options import ListingOptions, OptionsBesideExtensions
@@ -28,17 +47,30 @@ if TYPE_CHECKING:
 IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
+class _ListOnFirstUse:
+    """``targets``. Only a real list loads from a checkpoint, and most programs never ask for it."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        if instance is None:
+            return self
+        if "_packed_targets" not in vars(instance):
+            raise AttributeError(f"{type(instance).__name__!r} object has no attribute 'targets'")
+        return vars(instance).setdefault("targets", list(instance._packed_targets))
+
+
 class DatasetFolder(VisionDataset):
     """Samples in a folder for each class, as in ``torchvision.datasets.DatasetFolder``.
 
     Args:
-        root: a path or a URL.
+        root: a path, a URL, or a FileIndex, whose order and class numbers are kept.
         loader: given a sample's path, or its full URL, returns the sample.
         extensions: suffixes, in lower case. Give these or ``is_valid_file``.
         transform: called on each sample.
         target_transform: called on each target.
         is_valid_file: given each file's path, says whether it is a sample.
         allow_empty: keep a class that has no sample, instead of raising.
+        classes: a list or mapping that fixes the numbers. Other folders are left out.
+        on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
         read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: include, exclude, hidden (True by default),
             max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
@@ -47,9 +79,12 @@ class DatasetFolder(VisionDataset):
 
     __module__ = "parallel_fs_dataset"
 
+    targets: Any = _ListOnFirstUse()
+    _replaces_bad_samples = False
+
     def __init__(
         self,
-        root: Root,
+        root: Union[Root, FileIndex],
         loader: Callable[[Any], Any],
         extensions: Optional[Iterable[str]] = None,
         transform: Transform = None,
@@ -57,6 +92,8 @@ class DatasetFolder(VisionDataset):
         is_valid_file: Optional[Callable[[Any], Any]] = None,
         allow_empty: bool = False,
         *,
+        classes: Classes = None,
+        on_sample_error: "Literal['raise', 'replace']" = "raise",
         read_timeout: Optional[float] = DEFAULT_TIMEOUT,
         local_cache: Folder = None,
         local_cache_size: Size = None,
@@ -68,14 +105,25 @@ class DatasetFolder(VisionDataset):
                 "local_cache needs the default loader, as any other opens the files itself;"
                 " decode in a transform of Dataset(root, target='folder') instead"
             )
-        listings = Listings({"stat": reading.cache is not None, **listing_options})
+        wanted = checked_classes(classes)
+        on_error = one_of("raise", "replace")("on_sample_error", on_sample_error)
+        self._replaces_bad_samples = on_error == "replace"
+        if isinstance(root, FileGroups):
+            raise TypeError("a sample here is one file, so root cannot be groups; use pfs.Dataset")
+        given = None
+        if isinstance(root, FileIndex):
+            refuse_listing_options(listing_options)
+            given, root = GivenIndex(unwrap(root), allow_empty), root.root
+        listings = Listings({"stat": reading.cache is not None, **listing_options}, given)
         super().__init__(root, transform=transform, target_transform=target_transform)
         with listings.as_current():
             finds_classes = getattr(self.find_classes, "__func__", None)
-            if (finds_classes, self.make_dataset) == _OWN_STEPS:
+            if (finds_classes, self.make_dataset) == _OWN_STEPS and not given:
                 find_samples.list_ahead(self.root, extensions, is_valid_file)
-            classes, class_to_idx = self.find_classes(self.root)
-            if "hidden" not in listing_options:
+            names, class_to_idx = self.find_classes(self.root)
+            if wanted:
+                class_to_idx = _numbered(class_to_idx, wanted, self.root)
+            elif "hidden" not in listing_options and not given:
                 _warn_of_hidden(class_to_idx or ())
             samples = self.make_dataset(
                 self.root,
@@ -84,25 +132,36 @@ class DatasetFolder(VisionDataset):
                 is_valid_file=is_valid_file,
                 allow_empty=allow_empty,
             )
+        if given and not given.was_used:
+            raise TypeError(
+                f"{type(self).__name__}.make_dataset finds its own files, so it would ignore the"
+                " index; give it a folder, or let it call the inherited make_dataset"
+            )
         pairs = pairs_in(samples)
         self.loader = loader
         self.extensions = extensions
-        self.classes = classes
-        self.class_to_idx = class_to_idx
+        self.classes = list(wanted) if wanted else names
+        self.class_to_idx = wanted or class_to_idx
         self.samples = samples
-        self.targets: Any = [s[1] for s in samples] if pairs is None else PackedList(pairs.targets)
+        if pairs is not None and isinstance(type(self).targets, _ListOnFirstUse):
+            vars(self).pop("targets", None)
+            self._packed_targets = pairs.targets
+        else:  # the samples, or the attribute, are a subclass's own
+            self.targets = [sample[1] for sample in samples]
         if not hasattr(self, "index"):  # a subclass written for torchvision may use the name
             self.index = None if pairs is None else wrap(pairs.index)
 
         options = listings.options
         # A subclass that replaces both steps may have any root, or none.
         if is_default(loader) and self.root and isinstance(self.root, (str, bytes, os.PathLike)):
-            storage = storage_for(self.root, options.storage_options)
+            storage = (
+                given.index.storage if given else storage_for(self.root, options.storage_options)
+            )
             self.loader = ImageLoader(
                 storage, find_samples.lead_of(self.root, storage), reading, pairs
             )
         if pairs is not None and isinstance(self.root, str) and is_url(self.root):
-            self.root = storage_for(self.root, options.storage_options).root  # has no password
+            self.root = pairs.index.root  # has no password
 
     def find_classes(self, directory: Root) -> Tuple[List[str], Dict[str, int]]:
         """Return the names of the directory's folders, sorted, and a number for each."""
@@ -121,12 +180,34 @@ class DatasetFolder(VisionDataset):
             directory, class_to_idx, extensions, is_valid_file, allow_empty
         )
 
+    def __getstate__(self) -> Dict[str, Any]:
+        """Spare a spawned worker the list of targets, unless it was edited."""
+        state = dict(vars(self))
+        targets, packed = state.get("targets"), state.get("_packed_targets")
+        if packed is not None and type(targets) is list and targets == list(packed):
+            del state["targets"]
+        return state
+
     def __len__(self) -> int:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> Tuple[Any, Any]:
         path, target = self.samples[index]
-        return transformed(self, self.loader(path), target)
+        try:
+            return transformed(self, self.loader(path), target)
+        except Exception as error:
+            if not self._replaces_bad_samples:
+                raise
+            failure = naming(error, str(path))
+        item: Tuple[Any, Any] = next_good(self._replacement, index, len(self.samples), failure)
+        return item
+
+    def _replacement(self, index: int, _: bool) -> Tuple[Any, Any]:
+        path, target = self.samples[index]
+        try:
+            return transformed(self, self.loader(path), target)
+        except Exception as error:
+            raise naming(error, str(path))  # noqa: B904 (nearly always the same error)
 
     def __getitems__(self, keys: Sequence[int]) -> List[Any]:
         """Return ``self[key]`` for each key. The default loader reads slow storage concurrently."""
@@ -145,13 +226,15 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
     """Images in a folder for each class, as in ``torchvision.datasets.ImageFolder``.
 
     Args:
-        root: a path or a URL.
+        root: a path, a URL, or a FileIndex, whose order and class numbers are kept.
         transform: called on each image.
         target_transform: called on each target.
         loader: given an image's path, or its full URL, returns it. The default gives a PIL image
             in RGB, from any storage.
         is_valid_file: given each file's path, says whether it is a sample, whatever its extension.
         allow_empty: keep a class that has no image, instead of raising.
+        classes: a list or mapping that fixes the numbers. Other folders are left out.
+        on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
         read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: extensions (in place of the usual ones),
             include, exclude, hidden (True by default), max_depth, follow_symlinks, stat,
@@ -163,13 +246,15 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
 
     def __init__(
         self,
-        root: Root,
+        root: Union[Root, FileIndex],
         transform: Transform = None,
         target_transform: Transform = None,
         loader: Callable[[Any], Any] = default_loader,
         is_valid_file: Optional[Callable[[Any], Any]] = None,
         allow_empty: bool = False,
         *,
+        classes: Classes = None,
+        on_sample_error: "Literal['raise', 'replace']" = "raise",
         read_timeout: Optional[float] = DEFAULT_TIMEOUT,
         local_cache: Folder = None,
         local_cache_size: Size = None,
@@ -188,9 +273,21 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
             read_timeout=read_timeout,
             local_cache=local_cache,
             local_cache_size=local_cache_size,
+            classes=classes,
+            on_sample_error=on_sample_error,
             **options,
         )
         self.imgs = self.samples
+
+
+def _numbered(folders: Iterable[Any], wanted: Dict[str, int], root: Any) -> Dict[Any, int]:
+    """Return the number of each folder that ``classes=`` names."""
+    by_name = {os.fsdecode(folder): folder for folder in folders}
+    matches = match_names(by_name, wanted)
+    if not matches:
+        raise no_class_found(wanted, list(by_name), "folder", storage_for(root).root)
+    warn_of_unmatched(list(by_name), wanted, matches)
+    return {by_name[name]: wanted[match] for name, match in matches.items()}
 
 
 def _warn_of_hidden(classes: Iterable[Any]) -> None:

@@ -1,9 +1,10 @@
 """Find the classes and samples that torchvision would, or raise the error that it would."""
 
 import errno
+import itertools
 import os
 import posixpath
-from typing import Any, Callable, Dict, List, Mapping, Optional, Set, Tuple
+from typing import Any, Callable, Dict, List, Mapping, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 
@@ -11,11 +12,26 @@ from ....backends import Root, is_url, storage_for
 from ....backends.base import Storage
 from ....index import IndexView
 from ....packed import encode_path
+from ....packed.numbers import Numbers
+from .given_index import NO_CLASS, GivenIndex
 from .listings import Listings
 from .ordering import in_class_order
-from .packed_lists import ClassPaths, PackedList, Pairs, RunLengthList
+from .packed_lists import ClassPaths, NumberedList, PackedList, Pairs, RunLengthList
 
 Predicate = Callable[[Any], Any]
+
+
+class _Classes(NamedTuple):
+    folders: List[bytes]
+    paths: List[ClassPaths]
+    targets: List[Any]
+
+    def in_runs(self, index: IndexView, counts: List[int]) -> Pairs:
+        return Pairs(index, RunLengthList(self.paths, counts), RunLengthList(self.targets, counts))
+
+    def by_number(self, index: IndexView, numbers: Any, keep: Any) -> Pairs:
+        index, own = index if keep.all() else index.subset(keep), Numbers.of(numbers[keep])
+        return Pairs(index, NumberedList(self.paths, own), NumberedList(self.targets, own))
 
 
 def _as_text(root: Root) -> str:
@@ -76,23 +92,55 @@ def make_dataset(
     if extensions is not None:
         for_walkers, is_valid_file = _suffix_test(extensions, _is_bytes(root))
 
+    given = listings.given_for(_as_text(root))
     tops = {folder.partition("/")[0] for folder in folders}
-    listed = listings.files(_as_text(root), tops, for_walkers)
-    index, counts = in_class_order(listed, list(map(encode_path, folders)), _is_bytes(root))
+    index = given.index if given else listings.files(_as_text(root), tops, for_walkers)
     prefix, suffix = lead_of(root, index.storage), index.storage.suffix
     paths = [
         ClassPaths(prefix + as_typed, len(folder), suffix, _is_bytes(root))
         for as_typed, folder in zip(typed, folders)
     ]
-    targets = [class_to_idx[name] for name in names]
-    if is_valid_file is not None:
-        candidates = Pairs(index, RunLengthList(paths, counts), RunLengthList(targets, counts))
-        index, counts = _valid(candidates, counts, is_valid_file)
-
-    empty = [os.fsdecode(name) for name, count in zip(names, counts) if not count]
+    classes = _Classes(
+        list(map(encode_path, folders)), paths, [class_to_idx[name] for name in names]
+    )
+    if given:
+        pairs, is_empty = _of_index(given, classes, for_walkers, is_valid_file)
+    else:
+        pairs, is_empty = _of_listing(index, classes, _is_bytes(root), is_valid_file)
+    empty = list(map(os.fsdecode, itertools.compress(names, is_empty)))
     if empty and not allow_empty:
         raise _no_valid_file(empty, extensions)
-    return PackedList(Pairs(index, RunLengthList(paths, counts), RunLengthList(targets, counts)))
+    return PackedList(pairs)
+
+
+def _of_listing(
+    listed: IndexView, classes: _Classes, as_bytes: bool, is_valid: Optional[Predicate]
+) -> Tuple[Pairs, List[bool]]:
+    """Return the samples in torchvision's order, and whether each class has none."""
+    index, counts = in_class_order(listed, classes.folders, as_bytes)
+    if is_valid is not None:
+        keep = _valid(classes.in_runs(index, counts), is_valid)
+        index = index if keep.all() else index.subset(keep)
+        counts = [int(part.sum()) for part in np.split(keep, np.cumsum(counts)[:-1])]
+    return classes.in_runs(index, counts), [not count for count in counts]
+
+
+def _of_index(
+    given: GivenIndex, classes: _Classes, suffixes: Tuple[str, ...], is_valid: Optional[Predicate]
+) -> Tuple[Pairs, List[bool]]:
+    """Return the samples in the index's order, and whether each class has files but no sample.
+
+    A side of a split may well lack a class altogether.
+    """
+    numbers = given.classes(classes.folders)
+    keep = (numbers != NO_CLASS) & given.has_suffix(suffixes)
+    if is_valid is not None:
+        keep[np.flatnonzero(keep)] = _valid(classes.by_number(given.index, numbers, keep), is_valid)
+    has_files, has_samples = (
+        np.isin(range(len(classes.paths)), own) for own in (numbers, numbers[keep])
+    )
+    is_empty = ~has_samples & (has_files | (not keep.any()))
+    return classes.by_number(given.index, numbers, keep), is_empty.tolist()
 
 
 def _folder_of(name: str, seen: Set[str]) -> Tuple[str, str]:
@@ -121,15 +169,12 @@ def _is_plain(suffix: Any) -> bool:
     )
 
 
-def _valid(pairs: Pairs, counts: List[int], is_valid: Predicate) -> Tuple[IndexView, List[int]]:
+def _valid(pairs: Pairs, is_valid: Predicate) -> Any:
+    """Return a mask of the pairs whose path passes the test."""
     verdicts = bytearray()
-    for path, _ in pairs:
+    for path, _ in pairs:  # in a generator, a StopIteration from the test would change its class
         verdicts.append(bool(is_valid(path)))
-    if 0 not in verdicts:
-        return pairs.index, counts
-    keep = np.frombuffer(verdicts, dtype=np.bool_)
-    by_class = np.split(keep, np.cumsum(counts)[:-1])
-    return pairs.index.subset(keep), [int(np.count_nonzero(part)) for part in by_class]
+    return np.array(verdicts, dtype=np.bool_)
 
 
 def _no_valid_file(classes: List[str], extensions: Any) -> FileNotFoundError:

@@ -9,12 +9,13 @@ from __future__ import generator_stop
 import contextlib
 import os
 import threading
-from typing import Any, Dict, Iterator, Mapping, Set, Tuple
+from typing import Any, Dict, Iterator, Mapping, Optional, Set, Tuple
 
 from ....index import IndexView
 from ....listing.options import Options, parse_options
 from ....listing.run import list_with
 from ....packed import unpack
+from .given_index import GivenIndex
 
 Suffixes = Tuple[str, ...]
 
@@ -26,7 +27,10 @@ def _selecting(options: Options, **changes: Any) -> Options:
 
 
 class Listings:
-    def __init__(self, listing_options: Mapping[str, Any]) -> None:
+    def __init__(
+        self, listing_options: Mapping[str, Any], given: Optional[GivenIndex] = None
+    ) -> None:
+        self._given = given
         options = parse_options({"hidden": True, **listing_options})
         self.options = _selecting(options, all_but_directories=True)
         self.folders_seen: Dict[str, Set[str]] = {}  # by root
@@ -45,15 +49,21 @@ class Listings:
         finally:
             _thread.listings = before
 
+    def given_for(self, root: str) -> Optional[GivenIndex]:
+        """Return the index that stands in for a listing of this root, if there is one."""
+        return self._given if self._given and self._given.index.root == root else None
+
     def list_ahead(self, root: str, suffixes: Suffixes) -> None:
         """Make one listing that serves both ``folders`` and ``files``."""
         self._listed_ahead[root] = list_with(root, _selecting(self.options, extensions=suffixes))
 
     def folders(self, root: str) -> Set[str]:
         """Return the names of the root's folders."""
-        whole = self._listed_ahead.get(root)
+        given, whole = self.given_for(root), self._listed_ahead.get(root)
+        if given:
+            names = given.folders()
         # A folder that was skipped is in no table, and must still take its number.
-        if whole is not None and not whole.errors:
+        elif whole is not None and not whole.errors:
             directories = filter(None, unpack(whole.table.sections["directories"]))
             names = set(map(os.fsdecode, {path.partition(b"/")[0] for path in directories}))
         else:

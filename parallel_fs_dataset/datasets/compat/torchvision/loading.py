@@ -17,7 +17,7 @@ from ....backends.base import Storage
 from ....index.find import find
 from ....packed import encode_path
 from ....reading import Contents, FileReader, InOrder, PathReader, ReadOptions
-from ...failures import naming
+from ...images import decode
 from .packed_lists import Pairs, pairs_in
 from .vision import torchvision
 
@@ -27,7 +27,7 @@ def default_loader(path: Root) -> Any:
     if _uses_accimage():
         return torchvision.datasets.folder.default_loader(path)
     with open(path, "rb") as file:
-        return _decode(file, path)
+        return decode(file, path)
 
 
 def is_default(loader: Any) -> bool:
@@ -38,21 +38,6 @@ def is_default(loader: Any) -> bool:
 
 def _uses_accimage() -> bool:
     return torchvision is not None and bool(torchvision.get_image_backend() == "accimage")
-
-
-def _decode(file: Any, path: Root) -> Any:
-    try:
-        import PIL.Image
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "ImageFolder's default loader needs Pillow, which is not installed;"
-            " run pip install 'parallel_fs_dataset[image]', or pass loader=",
-            name="PIL",
-        ) from None
-    try:
-        return PIL.Image.open(file).convert("RGB")
-    except Exception as error:
-        raise naming(error, os.fsdecode(path))  # noqa: B904 (nearly always the same error)
 
 
 class ImageLoader:
@@ -83,7 +68,7 @@ class ImageLoader:
             return default_loader(path)
         if isinstance(contents, Exception):
             raise contents
-        return _decode(io.BytesIO(contents), path)
+        return decode(io.BytesIO(contents), path)
 
     def _read(self, path: Root) -> Contents:
         relative = self._relative(path)

@@ -1,4 +1,4 @@
-"""``samples`` and ``targets``: lists to their users, with no object for each file until edited."""
+"""``samples``: a list to its users, with no object for each file until it is edited."""
 
 import bisect
 import itertools
@@ -17,6 +17,7 @@ from typing import (
 )
 
 from ....index import IndexView
+from ....packed.numbers import Numbers
 
 
 class ClassPaths(NamedTuple):
@@ -50,10 +51,30 @@ class RunLengthList:
         return itertools.chain.from_iterable(map(itertools.repeat, self._values, self._counts))
 
 
+class NumberedList:
+    """A few values, and for each position the number of one of them."""
+
+    def __init__(self, values: Sequence[Any], numbers: Numbers) -> None:
+        self._values = values
+        self._numbers = numbers
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, position: int) -> Any:
+        return self._values[self._numbers.values[position]]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._values.__getitem__, self._numbers.values)
+
+
+ByClass = Union[RunLengthList, NumberedList]
+
+
 class Pairs:
     """The ``(path, target)`` of each file of an index."""
 
-    def __init__(self, index: IndexView, paths: RunLengthList, targets: RunLengthList) -> None:
+    def __init__(self, index: IndexView, paths: ByClass, targets: ByClass) -> None:
         self.index = index
         self.targets = targets
         self._paths = paths
@@ -75,8 +96,8 @@ class PackedList(MutableSequence[Any]):
     Whatever makes a new list of a list, such as slicing or ``+``, makes a real one here too.
     """
 
-    def __init__(self, items: Union[RunLengthList, Pairs]) -> None:
-        self._items: Union[RunLengthList, Pairs, List[Any]] = items
+    def __init__(self, items: Pairs) -> None:
+        self._items: Union[Pairs, List[Any]] = items
 
     def _unpacked(self) -> List[Any]:
         if not isinstance(self._items, list):

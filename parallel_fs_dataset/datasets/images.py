@@ -1,0 +1,47 @@
+"""Decode images with Pillow, which is optional."""
+
+import functools
+import os
+from typing import Any, FrozenSet
+
+from ..backends import Root
+from .failures import naming
+
+
+def pillow(needed_by: str, otherwise: str) -> Any:
+    try:
+        import PIL.Image
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            f"{needed_by} needs Pillow, which is not installed;"
+            f" run pip install 'parallel_fs_dataset[image]', or {otherwise}",
+            name="PIL",
+        ) from None
+    return PIL.Image
+
+
+def decode(file: Any, path: Root) -> Any:
+    """Return an RGB image. An error names the path."""
+    module = pillow("ImageFolder's default loader", "pass loader=")
+    try:
+        return module.open(file).convert("RGB")
+    except Exception as error:
+        raise naming(error, os.fsdecode(path))  # noqa: B904 (nearly always the same error)
+
+
+def may_be_image(relpath: bytes) -> bool:
+    """Say whether a file has no extension, or that of a type of image which Pillow reads."""
+    extension = os.path.splitext(relpath)[1].lower()
+    return not extension or extension in _extensions()
+
+
+@functools.lru_cache(maxsize=None)
+def _extensions() -> FrozenSet[bytes]:
+    # Pillow also registers HDF5, PDF, MPEG and others that it cannot decode. Their types differ.
+    import PIL.Image as module
+
+    return frozenset(
+        extension.encode()
+        for extension, name in module.registered_extensions().items()
+        if name in module.OPEN and module.MIME.get(name, "").startswith("image/")
+    )
