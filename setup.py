@@ -35,7 +35,12 @@ setup(
     package_data={"parallel_fs_dataset": ["py.typed"]},
     ext_modules=[scanner] if sys.platform == "linux" else [],
     options={"bdist_wheel": {"py_limited_api": "cp36"}},
-    install_requires=["numpy>=1.19.5", "fsspec>=2022.1.0", "tqdm>=4.62"],
+    install_requires=[
+        "numpy>=1.19.5",
+        "fsspec>=2022.1.0",
+        "tqdm>=4.62",
+        "charset-normalizer>=2.0.12",
+    ],
     extras_require={
         "torch": ["torch>=1.10"],
         "s3": ["s3fs>=2022.1.0"],

@@ -239,12 +239,22 @@ class FileIndex(Sequence[str]):
         root: Optional[Root] = None,
         column: Union[str, int, None] = None,
         *,
+        header: Optional[bool] = None,
+        delimiter: Optional[str] = None,
+        encoding: Optional[str] = None,
+        template: Optional[str] = None,
+        records: Optional[str] = None,
+        old_root: Optional[Root] = None,
         storage_options: Optional[Mapping[str, Any]] = None,
     ) -> "FileIndex":
-        """Make an index of the paths in a text, CSV, JSON Lines or Parquet file, in its order."""
-        from ..manifest import from_manifest
+        """Make an index of the paths in a text, CSV, JSON or Parquet file, in its order.
 
-        return wrap(from_manifest(path, root, column, storage_options))
+        What is not stated is found by looking up a sample of the paths on the storage.
+        """
+        from ..manifest import Options, from_manifest
+
+        options = Options(column, header, delimiter, encoding, template, records, old_root)
+        return wrap(from_manifest(path, root, options, storage_options))
 
 
 class FileGroups(Sequence[FileIndex]):

@@ -7,7 +7,7 @@ The caller's order and repeats are kept in the index's rows. No path leads out o
 import os
 import posixpath
 import re
-from typing import Any, Callable, Iterable, List, Mapping, Optional, Sequence, Tuple
+from typing import Any, Callable, Iterable, List, Mapping, Optional, Tuple
 
 from ..backends import URL_START, Root, storage_for
 from ..backends.base import Storage
@@ -204,14 +204,3 @@ def _tidy(relative: bytes) -> bytes:
     if tidy == b".":
         return b""
     return tidy + b"/" if relative.rpartition(b"/")[2] in (b"", b".", b"..") else tidy
-
-
-def index_of(
-    storage: Storage,
-    relpaths: List[bytes],
-    columns: Optional[Mapping[str, Column]] = None,
-    sizes: Optional[Sequence[int]] = None,
-    mtimes: Optional[Sequence[int]] = None,
-) -> IndexView:
-    """Make an index of tidy relative paths. The other arguments have a value for each path."""
-    return index_of_packed(storage, [pack(relpaths)], columns, sizes, mtimes)

@@ -1,101 +1,145 @@
-"""Fetch a manifest's bytes from a file, a pipe or a URL, and unpack them within the limits."""
+"""Fetch a manifest from a file, a pipe or a URL, and hand it out as pieces of text.
 
+A first pass over the bytes checks the limits and finds where to cut, so that a file past a limit is
+refused before any of it is parsed, and any piece can be read on its own for a sample.
+"""
+
+import codecs
 import gzip
 import io
 import os
-import stat
+import re
 import zlib
-from typing import Any, BinaryIO, Callable, Iterator, List, Mapping, NamedTuple, Optional
+from typing import Any, BinaryIO, Iterator, List, Mapping, NamedTuple, Optional, Tuple
+
+import charset_normalizer
 
 from ..backends import Root, storage_for
 from ..index.from_paths import URL, cut_chain
 from ..packed import encode_path
-from . import limits
-from .sheet import Manifest
+from .table import Manifest, spread
 
-PARQUET = b"PAR1"
-_GZIP = b"\x1f\x8b\x08"
-_CHUNK = 1 << 20
-_TOO_LARGE = f"larger than the limit of {limits.TOTAL_BYTES >> 30} GiB; split it"
+PIECE_BYTES = 1 << 18
+
+_TOTAL_BYTES = 4 << 30
+# Real lists shrink to a 10th or a 50th of their size; gzip's worst case is a 1000th.
+_EXPANSION, _EXPANSION_ALWAYS_ALLOWED = 250, 16 << 20
+
+_GZIP, _PARQUET = b"\x1f\x8b\x08", b"PAR1"
+_NEEDS_NO_LINES = re.compile(rb"\x1f\x8b\x08|PAR1|[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]")
+_NOT_READ = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a workbook or a zip archive", "save the list as CSV"),
+    rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd": ("compressed, but not with gzip", "unpack it"),
+    rb"\x89PFSIDX\n": ("a saved index", "open it with FileIndex.load"),
+    _GZIP: ("compressed twice", "gunzip it"),
+    rb"(?i)\s*<(!doctype html|html|\?xml)[ >]": ("HTML or XML", "did a download fail?"),
+}
+# Latin-1 takes any bytes and loses none, so a name that is not text can be encoded back.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 
 
-class File(NamedTuple):
-    name: str  # without secrets
-    open: Callable[[], BinaryIO]
-    folders: List[str]  # where its relative paths may start, likeliest first
-    size: int = 0  # if known
+class Piece(NamedTuple):
+    text: str  # whole lines
+    last: bool
 
 
-def locate(path: str, root: Optional[Root], options: Optional[Mapping[str, Any]]) -> File:
+def open_manifest(
+    path: str, root: Optional[Root], options: Optional[Mapping[str, Any]]
+) -> Tuple[str, BinaryIO, List[str]]:
+    """Return the manifest's name without secrets, the file, and where its paths may start."""
     if not URL.match(encode_path(path)):
         local = os.fsdecode(encode_path(os.path.expanduser(path)))
-        status = os.stat(local)
-        folders = [os.curdir]
-        if stat.S_ISREG(status.st_mode) and not path.startswith(("/dev/std", "/dev/fd/")):
-            folders.insert(0, os.path.dirname(path) or os.curdir)
-        return File(path, lambda: open(local, "rb"), folders, status.st_size)
+        is_stream = not os.path.isfile(local) or path.startswith(("/dev/std", "/dev/fd/"))
+        folders = [os.curdir] if is_stream else [os.path.dirname(path) or os.curdir, os.curdir]
+        return path, open(local, "rb"), folders
     link, rest = cut_chain(encode_path(path))
     parent, slash, name = link.rpartition(b"/")
     folder = os.fsdecode(parent + slash + rest)
     scheme, is_url, _ = os.fsdecode(root or "").partition("://")
     for_other_storage = is_url and not path.startswith(scheme + "://")
     storage = storage_for(folder, None if for_other_storage else options)
-    return File(storage.path(name), lambda: storage.reader.open(name), [folder])
+    return storage.path(name), storage.reader.open(name), [folder]
 
 
-def contents(manifest: Manifest, file: File) -> bytes:
-    if file.size > limits.TOTAL_BYTES:
-        raise manifest.error(_TOO_LARGE)
-    with file.open() as stream:
-        data = _gathered(manifest, _chunks(stream))
-    if not data.startswith(_GZIP):
-        return data
-    try:
-        # Measuring first costs a second pass, and refuses a bomb without ever holding it.
-        size, most = 0, limits.most_unpacked(len(data))
-        for chunk in _unzipped(data):
+class Source:
+    def __init__(self, manifest: Manifest, file: Any) -> None:
+        self._manifest, self.file, self.most_unpacked = manifest, file, _TOTAL_BYTES
+        # A pipe cannot be read twice, and a URL not cheaply.
+        if not (isinstance(getattr(file, "name", 0), str) and os.path.isfile(file.name)):
+            self.file = io.BytesIO()
+            self.file.writelines(chunk for chunk, _ in self._chunks(file))
+        size = self.file.seek(0, io.SEEK_END)
+        self._check_size(size)
+        self.most_unpacked = max(_EXPANSION_ALWAYS_ALLOWED, _EXPANSION * size)
+        if self._read(0, 3) == _GZIP:
+            self.file = gzip.GzipFile(fileobj=self.file, mode="rb")
+            self.file.fileobj.seek(0)
+        try:
+            head = self._read(0, PIECE_BYTES)
+            for signature, (what, advice) in _NOT_READ.items():
+                if re.match(signature, head):
+                    raise manifest.error("this is " + what, advice)
+            self.file.seek(0)
+            ends = sorted({end for _, end in self._chunks(self.file) if end})
+        except (OSError, EOFError, zlib.error) as error:
+            if getattr(error, "errno", None):
+                raise
+            raise manifest.error(f"the gzip data is damaged ({error})", "copy it again") from None
+        size = manifest.size = self.file.tell()
+        self.is_parquet = head.startswith(_PARQUET) and (
+            manifest.suffix == "parquet" or self._read(size - 4, size) == _PARQUET
+        )
+        # Where there are NULs, the byte of a line feed may be part of a wider character.
+        cuts = [] if 0 in head else ends[:-1]
+        self._spans = list(zip([0, *cuts], [*cuts, size]))
+        self.head = "" if self.is_parquet else next(self.pieces()).text
+        manifest.from_windows = 0 < self.head.count("\n") == self.head.count("\r\n")
+
+    def _read(self, start: int, stop: int) -> Any:
+        self.file.seek(start)
+        return self.file.read(stop - start)
+
+    def _chunks(self, file: BinaryIO) -> Iterator[Tuple[bytes, int]]:
+        """Yield the bytes within the limits, each chunk with the end of the last line so far."""
+        size, end, line, has_lines = 0, 0, 1, True
+        for chunk in iter(lambda: file.read(PIECE_BYTES), b""):
+            has_lines = has_lines if size else not _NEEDS_NO_LINES.match(chunk)
+            if has_lines and chunk == bytes(PIECE_BYTES):
+                raise self._manifest.error("it holds a long run of NULs", "is it damaged?")
+            mark = next((mark for mark in b"\n\r\0" if mark in chunk), None)
+            first_end = size + (len(chunk) if mark is None else chunk.find(mark))
+            if has_lines and first_end - end > 1 << 20:
+                raise self._manifest.error("longer than the limit of 1 MiB", "split it", line)
+            if mark is not None:
+                line, end = line + chunk.count(mark), size + chunk.rfind(mark) + 1
             size += len(chunk)
-            if size > limits.TOTAL_BYTES:
-                raise manifest.error("unpacked, it is " + _TOO_LARGE)
-            if size > most:
-                raise manifest.error(
-                    f"it unpacks to more than the limit of {limits.EXPANSION} times its size;"
-                    " if you trust it, gunzip it first"
-                )
-        return _gathered(manifest, _unzipped(data))
-    except (OSError, EOFError, zlib.error) as error:
-        raise manifest.error(f"the gzip data is damaged ({error}); copy it again") from None
+            self._check_size(size)
+            yield chunk, end
 
+    def _check_size(self, size: int) -> None:
+        if size > _TOTAL_BYTES:
+            raise self._manifest.error("larger than the limit of 4 GiB", "split it")
+        if size > self.most_unpacked:
+            cause = f"it unpacks to more than the limit of {_EXPANSION} times its size"
+            raise self._manifest.error(cause, "if you trust it, gunzip it first")
 
-def _chunks(stream: Any) -> Iterator[bytes]:
-    return iter(lambda: stream.read(_CHUNK), b"")
-
-
-def _unzipped(data: bytes) -> Iterator[bytes]:
-    return _chunks(gzip.GzipFile(fileobj=io.BytesIO(data)))
-
-
-def _gathered(manifest: Manifest, chunks: Iterator[bytes]) -> bytes:
-    data, checked = bytearray(), 0
-    for chunk in chunks:
-        data += chunk
-        if len(data) > limits.TOTAL_BYTES:
-            raise manifest.error(_TOO_LARGE)
-        if not data.startswith((_GZIP, PARQUET)):
-            if chunk.count(0) == _CHUNK:
-                raise manifest.error("it holds a long run of NULs, so it is damaged or is no list")
-            checked = _check_lines(manifest, data, checked)
-    return bytes(data)
-
-
-def _check_lines(manifest: Manifest, data: bytearray, start: int) -> int:
-    """Check the lengths of the lines from ``start``, and return where to go on from."""
-    while len(data) - start > limits.LINE_BYTES:
-        end = max(data.rfind(mark, start, start + limits.LINE_BYTES + 1) for mark in b"\n\r\0")
-        if end < 0:
-            raise manifest.error(
-                f"longer than the limit of {limits.LINE_BYTES >> 20} MiB; give each file a line",
-                data.count(b"\n", 0, start) + 1,
-            )
-        start = end + 1
-    return start
+    def pieces(self, most: Optional[int] = None) -> Iterator[Piece]:
+        """Yield the text from start to end, or from ``most`` stretches of it."""
+        manifest, stated = self._manifest, self._manifest.options.encoding
+        allowed = [codecs.lookup(stated).name.replace("-sig", "")] if stated else _ENCODINGS
+        for span in spread(self._spans, most or len(self._spans)):
+            # The library's statistics are for prose, and misjudge lists of paths. With a chunk size
+            # of 0 it takes none, and goes by the byte-order mark and then by what decodes.
+            match = charset_normalizer.from_bytes(
+                self._read(*span), 1, 0, cp_isolation=allowed, preemptive_behaviour=False
+            ).best()
+            if match is None:
+                raise manifest.error(f"it cannot be read as {stated}", "check encoding=")
+            manifest.encoding = "utf_8" if match.encoding.startswith("utf") else match.encoding
+            manifest.is_not_unicode |= manifest.encoding != "utf_8"
+            text, start, stop = str(match).lstrip("\ufeff"), 0, -1
+            mark = next((mark for mark in "\0\n\r" if mark in text), "\n")
+            while stop < len(text):  # This cuts what could not be cut as bytes.
+                stop = text.find(mark, start + 2 * PIECE_BYTES) + 1 or len(text)
+                yield Piece(text[start:stop], stop == len(text) and span == self._spans[-1])
+                start = stop

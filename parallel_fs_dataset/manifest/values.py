@@ -5,144 +5,118 @@ A column becomes numbers only if every value is one, or is missing, and none wou
 """
 
 import decimal
+import itertools
 import json
 import re
-from typing import Any, Dict, List, Optional, Set
+from typing import Any, Callable, Iterator, List, Sequence, Set
 
 import numpy as np
 
 from ..index.columns import Column, TextColumn
-from .sheet import Manifest, Sheet, brief
+from .table import Form, Manifest, brief
 
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,18}").fullmatch
-_FLOAT = re.compile(
-    r"(?i)-?((0|[1-9][0-9]*)(\.[0-9]*|(?=e))|\.[0-9]+)(e[-+]?[0-9]{1,2})?|[-+]?inf(inity)?"
-).fullmatch
-_NUMERIC = re.compile(r"[-+\u2212(]?\d[\d.,' \xa0\u202f]*[-)%]?").fullmatch
+_WHOLE = r"0|-?[1-9][0-9]{0,18}"
+_FLOAT = r"-?((0|[1-9][0-9]*)(\.[0-9]*|(?=e))|\.[0-9]+)(e([-+]\d?)?\d\d?)?|[-+]?inf(inity)?"
+_MISSING = ("", "nan", "na", "n/a", "#n/a", "null")
+_ANY_NUMBER = "|".join([_WHOLE, _FLOAT, *_MISSING])
+_PARSERS: Any = [
+    (_WHOLE, int, "int64"),
+    ("true|false", "true".__eq__, "bool"),
+    (_ANY_NUMBER, lambda cell: np.nan if cell in _MISSING else float(cell), "float64"),
+]
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[,.][0-9]{3}").fullmatch
-_MISSING = {"", "nan", "na", "n/a", "#n/a", "null"}
-_TRUTH = {"true": True, "false": False}
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
-_EXACT_IN_FLOAT = 2**53
+# Western words have an accent here and there. Other encodings, read as cp1252, give runs of
+# accents, or signs that nobody writes.
+_GARBLED = re.compile(
+    "[^\0-\x7f]{3}|(?<![A-Za-z])[\xa1-\xff]{2}(?![A-Za-z])|[\xc2\xc3][^\0-\x7f]"
+    "|[\x80-\x9f\u0192\u2020\u2021\u02c6\u02dc\u2030\u201a\u2039\xa4\xa6\xa8\xac\xaf\xb8]"
+).search
 
 
 def is_number(cell: str) -> bool:
-    return bool(_NUMERIC(cell.strip()) or _FLOAT(cell.strip()))
+    return bool(re.fullmatch(r"[-+\u2212(]?\d[\d.,' \xa0\u202f]*[-)%]?|" + _FLOAT, cell.strip()))
 
 
-def repaired(text: str) -> str:
-    """Read text that was not UTF-8 as cp1252, in which Windows saves it in the West."""
-    if not _NOT_UTF8.search(text):
-        return text
-    try:
-        return text.encode("utf-8", "surrogateescape").decode("cp1252", "surrogateescape")
-    except UnicodeEncodeError:
-        return text
-
-
-def from_cells(manifest: Manifest, sheet: Sheet, name: str, cells: List[str]) -> Column:
-    """Type a column of a text file. Each distinct cell is looked at once."""
-    texts = {cell: cell.strip() for cell in set(cells)}
-    parsed = _parsed(set(texts.values()), decimal_commas=sheet.delimiter != ",")
-    if parsed is not None:
-        typed = _typed([parsed[texts[cell]] for cell in cells])
-        if typed is not None:
-            if sheet.delimiter in (";", "\t") and _may_group_thousands(parsed):
-                line, cell = next(pair for pair in zip(sheet.lines, cells) if "." in pair[1])
-                cause = f"{brief(cell)} may be thousands, and is read as a decimal fraction"
-                manifest.warn(cause + "; write numbers as in -1234.5", line)
-            return typed
-    _warn_if_nearly_numbers(manifest, sheet, name, cells)
-    return _text(manifest, sheet, name, [texts[cell] for cell in cells])
-
-
-def _parsed(texts: Set[str], decimal_commas: bool) -> Optional[Dict[str, Any]]:
-    if all(text.lower() in _TRUTH for text in texts):
-        return {text: _TRUTH[text.lower()] for text in texts}
-    with_comma = [text for text in texts if "," in text]
-    # "1,234" alone could be a thousand or a little over one.
-    if with_comma and (not decimal_commas or all(map(_THOUSANDS, with_comma))):
-        return None
-    parsed: Dict[str, Any] = {}
-    for text in texts:
-        plain = text.replace(",", ".").replace("\u2212", "-")  # the Nordic locales' minus
-        if _WHOLE(plain):
-            parsed[text] = int(plain)
-        elif _FLOAT(plain) and not (with_comma and "." in text):
-            parsed[text] = float(plain)
-        elif text.lower() in _MISSING:
-            parsed[text] = None
-        else:
-            return None
-    return parsed
-
-
-def _may_group_thousands(parsed: Dict[str, Any]) -> bool:
-    """Say whether a column is like 12, 950 and 1.200, as a German spreadsheet writes counts."""
-    pointed = [text for text in parsed if "." in text]
-    has_whole = any(type(value) is int for value in parsed.values())
-    return has_whole and bool(pointed) and all(map(_THOUSANDS, pointed))
-
-
-def _warn_if_nearly_numbers(manifest: Manifest, sheet: Sheet, name: str, cells: List[str]) -> None:
-    sample = [cell.strip() for cell in cells[:1000] if cell.strip()]
-    if 3 * sum(map(is_number, sample)) < 2 * len(sample):
-        return
-    for line, cell in zip(sheet.lines, map(str.strip, cells)):
-        is_code = re.fullmatch(r"[0-9]+", cell)
-        if not (is_code or _FLOAT(cell) or cell.lower() in _MISSING):
-            cause = f"{brief(cell)} is not plainly a number, so column {brief(name)} is text"
-            manifest.warn(cause + "; write numbers as in -1234.5", line)
-            return
-
-
-def from_objects(manifest: Manifest, sheet: Sheet, name: str, objects: List[Any]) -> Column:
-    """Type a column whose values have types already. A string is never made a number."""
-    typed = _typed(objects)
-    if typed is not None:
-        return typed
-    try:
-        return _text(manifest, sheet, name, list(map(_as_text, objects)))
-    except RecursionError:
-        raise manifest.error(f"column {brief(name)} is nested too deeply; flatten it") from None
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode("utf-8", "surrogateescape")
+def as_text(value: Any) -> str:
     if isinstance(value, (list, dict, bool)):
-        return json.dumps(value, ensure_ascii=False, default=_as_text)
+        return json.dumps(value, ensure_ascii=False, default=as_text)
+    if isinstance(value, bytes):  # a binary value in Parquet
+        return value.decode("utf-8", "surrogateescape")
     return "" if value is None else str(value)
 
 
-def _typed(objects: List[Any]) -> Optional[Column]:
-    types = set(map(type, objects))
-    if types == {bool}:
-        return _frozen(objects, np.bool_)
-    if types == {int}:
-        fits = min(objects) >= -(2**63) and max(objects) < 2**63
-        return _frozen(objects, np.int64) if fits else None
-    numeric = types - {type(None)}
-    if not numeric or not numeric <= {int, float, decimal.Decimal}:
-        return None
-    if any(type(value) is int and abs(value) > _EXACT_IN_FLOAT for value in objects):
-        return None
-    return _frozen(objects, np.float64)
+class Cells:
+    """The cells of one column, as text, joined piece by piece."""
 
+    def __init__(self, earlier_rows: int) -> None:
+        self._pieces: List[Any] = ["\0" * (earlier_rows - 1)] if earlier_rows else []
+        self._is_text = False  # JSON or Parquet said so
 
-def _frozen(objects: List[Any], dtype: Any) -> Column:
-    numbers = np.array(objects, dtype=dtype)
-    numbers.flags.writeable = False
-    return numbers
+    def add(self, cells: Sequence[Any], typed: bool) -> None:
+        if typed:
+            types = set(map(type, cells))
+            self._is_text |= not types <= {int, float, bool, decimal.Decimal, type(None)}
+            cells = list(map(str if types <= {str, int, float} else as_text, cells))
+        joined = "\0".join(cells if typed else map(str.strip, cells))
+        self._pieces.append(joined if joined.count("\0") < len(cells) else cells)
 
+    def _each(self) -> Iterator[List[str]]:
+        return (piece.split("\0") if isinstance(piece, str) else piece for piece in self._pieces)
 
-def _text(manifest: Manifest, sheet: Sheet, name: str, texts: List[str]) -> TextColumn:
-    if not _NOT_UTF8.search("".join(texts)):
-        return TextColumn.of(texts)
-    for line, text in zip(sheet.lines, texts):
-        # Western words have an accent here and there; other scripts have nothing else.
-        if re.search("[\udc80-\udcff]{3}", text):
-            cause = f"column {brief(name)} is not UTF-8, and may not be the cp1252 it is read as"
-            manifest.warn(cause + "; save the file as UTF-8", line)
-            break
-    return TextColumn.of(map(repaired, texts))
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self._each())
+
+    def column(self, manifest: Manifest, form: Form, name: str, mask: bytes, lines: Any) -> Column:
+        """Return the typed column: of the rows that the mask keeps, unless that is empty."""
+        self._pieces = [list(itertools.compress(self, mask))] if mask else self._pieces
+
+        def warn(is_odd: Callable[[str], Any], cause: str, advice: str) -> None:
+            for line, cell in itertools.islice((x for x in zip(lines, self) if is_odd(x[1])), 1):
+                manifest.warn(f"{brief(cell)} {cause}", advice, line)
+
+        numbers: Any = None if self._is_text else self._numbers(form.delimiter != ",")
+        advice = "write numbers as in -1234.5"
+        if numbers is not None:
+            is_doubted = numbers.dtype.kind == "f" and form.delimiter in (";", "\t")
+            if is_doubted and self._only_thousands(".") and any(map(str.isdigit, self)):
+                warn(_THOUSANDS, "may be thousands, and is read as a decimal fraction", advice)
+            numbers.flags.writeable = False
+            return numbers  # type: ignore[no-any-return]
+        sample = [] if form.typed else list(filter(None, itertools.islice(self, 1000)))
+        is_lists = all(re.fullmatch(r"\d+(,\d\d?)*|\d+,\d+0", cell) for cell in sample)
+        if 3 * sum(map(is_number, sample)) >= 2 * len(sample) and not is_lists:
+            is_odd = re.compile(rf"(?i)(?!([0-9]+|{_ANY_NUMBER})\Z)").match
+            warn(is_odd, f"is not plainly a number, so column {brief(name)} is text", advice)
+        elif manifest.is_not_unicode and not manifest.options.encoding:
+            warn(_GARBLED, f"may be garbled: column {brief(name)} is not UTF-8", "state encoding=")
+        return TextColumn.of(self)
+
+    def _numbers(self, decimal_commas: bool) -> Any:
+        arrays, largest, has_point = [], 0, False
+        decimals: Set[str] = set()  # what follows a comma, with 1 for each digit but 0
+        for cells in filter(None, self._each()):
+            distinct = list(set(cells))
+            text = "\0".join(["", *distinct, ""]).lower()
+            has_point = has_point or "." in text
+            decimals.update(re.sub("[2-9]", "1", x) for x in re.findall(r",(\d*)", text))
+            text = text.replace(",", ".").replace("\u2212", "-")  # the Nordic locales' minus
+            # One search of all the cells is several times faster than a match of each.
+            parsers = (x for x in _PARSERS if not re.search(rf"\0(?!({x[0]})\0|\Z)", text))
+            _, parse, dtype = next(parsers, (None, None, None))
+            largest = max([largest, *map(int, re.findall(r"\0-?([0-9]{16,19})(?=\0)", text))])
+            if parse is None or largest >= 2**63:
+                return None
+            value_of = dict(zip(distinct, map(parse, text.split("\0")[1:-1])))
+            arrays.append(np.fromiter(map(value_of.__getitem__, cells), dtype, len(cells)))
+        kinds = {array.dtype.kind for array in arrays}
+        would_lose = ("b" in kinds and len(kinds) > 1) or ("f" in kinds and largest > 2**53)
+        # "1,10" beside "1,1" is a list, since a program pads all its fractions or none.
+        is_lists = len(set(map(len, decimals))) > 1 and any(x[1:][-1:] == "0" for x in decimals)
+        is_fractions = decimal_commas and not (has_point or is_lists)
+        if would_lose or (decimals and (not is_fractions or self._only_thousands(","))):
+            return None
+        return None if all(np.isnan(array).all() for array in arrays) else np.concatenate(arrays)
+
+    def _only_thousands(self, mark: str) -> bool:
+        """Say whether each cell with this mark is like "1,234", which could be a thousand."""
+        return all(_THOUSANDS(cell) for cell in self if mark in cell)

@@ -13,14 +13,18 @@ import os
 import warnings
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.manifest import parquet  # noqa: F401 (to be instrumented)
+from parallel_fs_dataset import manifest  # noqa: F401 (to be instrumented)
 from tests.support.trees import write_tree
 
 from .running import fuzz
 
 FILES = [b"cat/1.jpg", b"cat/caf\xc3\xa9 2.jpg", b"dog/a\nb.jpg"]
 NAMES = ["list", "list.csv", "list.jsonl", "list.parquet"]
-COLUMNS = [None, None, None, "path", 1]
+OPTIONS = [
+    *[{}] * 4,
+    *({"column": "path"}, {"column": 1}, {"header": True}, {"delimiter": " "}),
+    *({"template": "cat/{}.jpg"}, {"old_root": "data"}, {"records": "images"}),
+]
 WORDS = [
     *(b"path", b"file", b"size", b"mtime_ns", b"Total", b"sep=;\n", b"```", b"# ", b"n/a", b"TRUE"),
     *(b".jpg", b"./", b"../", b"data/", b"//", b"file:///", b"x://", b"C:\\", b"\x1b[0m", b"1e9"),
@@ -42,6 +46,9 @@ def seeds():
         b'path\ttext\ncat/1.jpg\t"Go\n',
         b'{"path": "cat/1.jpg", "size": 1, "mtime_ns": 2}\n{"path": "a", "box": [1.5, {}]}\n',
         b'["cat/1.jpg", "a"]',
+        b'{"v": "a.b", "images": [{"a": {"path": ["cat/1.jpg"]}}], "m": {"cat/1.jpg": [1]}}',
+        b"/data/cat\n1.jpg\t16000\n",
+        b"2024-01-02 03:04:05  12 cat/1.jpg\nTotal Objects: 1\n",
         table.encode("utf-8"),
         table.encode("utf-16"),
         zipped[:4] + bytes(4) + zipped[8:],  # without the time of day
@@ -58,13 +65,13 @@ def _parquet():
     return file.getvalue()
 
 
-def _read(data, folder, name, root, column=None):
+def _read(data, folder, name, root, **options):
     path = os.path.join(folder, name)
     with open(path, "wb") as file:
         file.write(data)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        return pfs.FileIndex.from_manifest(path, root, column)
+        return pfs.FileIndex.from_manifest(path, root, **options)
 
 
 def check(data, folder):
@@ -74,7 +81,7 @@ def check(data, folder):
     if not os.path.isdir(root):
         write_tree(root, FILES)
     try:
-        index = _read(data, folder, name, root, COLUMNS[len(data) % len(COLUMNS)])
+        index = _read(data, folder, name, root, **OPTIONS[len(data) % len(OPTIONS)])
     except ValueError as error:
         assert str(error).startswith(os.path.join(folder, name) + ": "), error
         assert "\n" not in str(error) and len(str(error)) < 3000, error

@@ -20,7 +20,7 @@ def fuzz(check, seeds, words=(), mutated=None):
     import atheris
 
     for name, module in list(sys.modules.items()):
-        if name.startswith("parallel_fs_dataset.index"):
+        if name.startswith(("parallel_fs_dataset.index", "parallel_fs_dataset.manifest")):
             for function in _functions_in(module):
                 atheris.instrument_func(function)
     # libFuzzer ends the process itself, so the folder is left for the system to clear.

@@ -1,6 +1,7 @@
-"""The storage chooses between two readings. Where it cannot, a warning names both."""
+"""The storage chooses between two readings. Where it cannot, a warning names the one taken."""
 
 import os
+import re
 
 import pytest
 
@@ -32,21 +33,23 @@ def test_the_reading_that_is_on_the_storage_wins(read, tree, content, as_written
 
 
 @pytest.mark.parametrize(
-    "content, expected, doubt",
+    "content, expected",
     [
-        (b"x/a\\b.jpg\n", b"x/a\\b.jpg", "line 1: .* ambiguous: a backslash .* the first"),
-        (b"a\\b.jpg\n", b"a/b.jpg", "line 1: .* ambiguous: a backslash .* the second"),
-        (b"caf\xe9.jpg\n", b"caf\xe9.jpg", "own bytes, or cp1252.* the first"),
-        (b"caf\xe9.jpg\r\n", b"caf\xc3\xa9.jpg", "own bytes, or cp1252.* the second"),
-        (b"scan 1\n", b"scan", "could be paths with labels or one path a line"),
-        (b"a,b.jpg\n", b"a,b.jpg", "could be one path a line or columns between commas"),
+        (b"x/a\\b.jpg\n", b"x/a\\b.jpg"),
+        (b"a\\b.jpg\n", b"a/b.jpg"),
+        (b"caf\xe9.jpg\n", b"caf\xe9.jpg"),
+        (b"caf\xe9.jpg\r\n", b"caf\xc3\xa9.jpg"),
+        (b"scan 1\n", b"scan"),
+        (b"a,b.jpg\n", b"a,b.jpg"),
     ],
 )
-def test_without_the_storage_the_doubt_is_named(read, content, expected, doubt):
-    assert raw(read(content, "/not/mounted", warns=doubt)) == [expected]
+def test_without_the_storage_the_likelier_reading_is_named(read, content, expected):
+    tried = re.escape(repr(os.fsdecode(b"/not/mounted/" + expected)))
+
+    assert raw(read(content, "/not/mounted", warns=f"line 1: .* first {tried}")) == [expected]
 
 
-def test_backslashes_from_windows_are_in_no_doubt(read):
+def test_backslashes_from_windows_are_separators(read):
     assert read(b"x/a\\b.jpg\r\n", "/not/mounted").relpaths() == ["x/a/b.jpg"]
 
 

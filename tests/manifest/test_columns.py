@@ -130,4 +130,4 @@ def test_sizes_and_times_reach_the_index_in_its_order(read):
 
 def test_labels_in_cp1252_are_read_and_other_code_pages_are_doubted(read):
     assert read(table(["Bär"]).encode("cp1252"), "/data").columns["x"] == ["Bär"]
-    read(table(["кошка"]).encode("cp1251"), "/data", warns="line 2: column 'x' is not UTF-8")
+    read(table(["кошка"]).encode("cp1251"), "/data", warns="line 2: .* column 'x' is not UTF-8")

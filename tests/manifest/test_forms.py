@@ -60,6 +60,7 @@ SAVED = {
     "utf-32": lambda text: text.encode("utf-32"),
     "cp1252": lambda text: text.encode("cp1252"),
 }
+STATED = {"utf-16 without a mark": "utf-16-be"}
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def raw(paths):
 @pytest.mark.parametrize("form", LABELLED)
 def test_labelled_forms_agree_however_they_are_saved(read, root, form):
     for saved, save in SAVED.items():
-        index = read(save(LABELLED[form]), root)
+        index = read(save(LABELLED[form]), root, encoding=STATED.get(saved))
 
         columns = {name: column.tolist() for name, column in index.columns.items()}
         assert (saved, raw(index.relpaths()), columns) == (saved, raw(PATHS), {"label": LABELS})
@@ -105,7 +106,7 @@ def test_labelled_forms_need_no_storage(read, form):
 )
 def test_bare_lists_agree_however_they_are_saved(read, root, text):
     for saved, save in SAVED.items():
-        index = read(save(text), root)
+        index = read(save(text), root, encoding=STATED.get(saved))
 
         assert (saved, raw(index.relpaths()), index.columns) == (saved, raw(PATHS), {})
 
@@ -162,7 +163,8 @@ def test_a_pipe(tmp_path):
     writer = threading.Thread(target=(tmp_path / "pipe").write_bytes, args=[b"a.jpg\n"])
     writer.start()
 
-    index = pfs.FileIndex.from_manifest(tmp_path / "pipe")
+    with pytest.warns(UserWarning, match="not found"):
+        index = pfs.FileIndex.from_manifest(tmp_path / "pipe")
 
     writer.join()
     assert list(index) == [os.path.abspath("a.jpg")]

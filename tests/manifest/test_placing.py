@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.manifest import placing
+from parallel_fs_dataset.manifest import root as manifest_root
 
 FILES = ["README", "cat/1.jpg", "cat/deep/2.jpg", "dog/3.jpg"]
 
@@ -51,7 +51,7 @@ def test_directories_take_their_cells_with_them(read):
 
 
 def test_in_a_long_list_only_unusual_names_are_checked(read, tree, monkeypatch):
-    monkeypatch.setattr(placing, "MOST_CHECKED", 2)
+    monkeypatch.setattr(manifest_root, "MOST_CHECKED", 2)
     files = ["1.jpg", "2.jpg", "3.jpg"]
     root = tree([*files, "empty/", "v1.0/"])
 
@@ -70,14 +70,14 @@ def test_in_a_long_list_only_unusual_names_are_checked(read, tree, monkeypatch):
     ],
 )
 def test_without_a_root_full_paths_give_their_common_folder(read, text, expected_root, relpaths):
-    index = read(text)
+    index = read(text, missing=True)
 
     assert (index.root, index.relpaths()) == (expected_root, relpaths)
 
 
 def test_without_a_root_relative_paths_start_beside_the_manifest(read, tmp_path):
-    assert list(read("cat/1.jpg\n")) == [str(tmp_path / "cat/1.jpg")]
-    assert list(read("../x/1.jpg\nb.jpg\n")) == [
+    assert list(read("cat/1.jpg\n", missing=True)) == [str(tmp_path / "cat/1.jpg")]
+    assert list(read("../x/1.jpg\nb.jpg\n", missing=True)) == [
         str(tmp_path.parent / "x/1.jpg"),
         str(tmp_path / "b.jpg"),
     ]
