@@ -44,6 +44,7 @@ setup(
     extras_require={
         "torch": ["torch>=1.10"],
         "s3": ["s3fs>=2022.1.0"],
+        "mpi": ["mpi4py>=3.1"],
         "image": ["Pillow"],
         "parquet": ["pyarrow"],
         "dev": [

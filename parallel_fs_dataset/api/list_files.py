@@ -37,7 +37,7 @@ def list_files(root: Root, **options: "Unpack[ListingOptions]") -> FileIndex:
         start_method: ``"fork"`` (the default on Linux), ``"spawn"`` or ``"forkserver"``.
         cache: a file to keep the index in, or True for the user's cache folder.
         refresh: with ``cache``: ``"changed"`` (the default), ``"never"`` or ``"all"``.
-        distributed: True, or a process group, to share the work between ranks.
+        distributed: True, a process group, "mpi" or a communicator, whose ranks share the work.
         storage_options: passed to fsspec or DAOS.
         progress: False, True, or a function of the stats so far. Default: a bar after 1 s.
     """

@@ -10,6 +10,7 @@ from ..backends import storage_for
 from ..backends.base import Storage
 from ..errors import in_flags, message_of
 from ..listing.options import Options, parse_options
+from . import ranks
 from .exits import UsageError
 from .parser import count_from, seconds
 
@@ -68,8 +69,9 @@ def add_walking_flags(parser: argparse.ArgumentParser, without: Container[str] =
     add("cache", "--cache", cache, nargs="?", const=True, metavar="FILE")
     refresh = "what to read again: changed (the default), never or all"
     add("refresh", "--refresh", refresh, choices=["changed", "never", "all"], metavar="WHAT")
-    add("distributed", "--distributed", "share the work between a job's ranks", **_const(True))
-    add("distributed", "--no-distributed", "work alone, under torchrun too", **_const(False))
+    together = _const(ranks.flags_choice())
+    add("distributed", "--distributed", "share the work between a job's ranks", **together)
+    add("distributed", "--no-distributed", "work alone, under a launcher too", **_const(False))
     add("progress", "--progress", "show progress at once, in a log too", **_const(True))
     add("progress", "--no-progress", "never show it", **_const(False))
     storage = "for fsspec or DAOS: KEY=VALUE, a JSON object, or @FILE that holds one"

@@ -4,6 +4,7 @@ import multiprocessing
 import numbers
 import operator
 import os
+import sys
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -82,6 +83,7 @@ class Options(NamedTuple):
     storage_options: Optional[Mapping[str, Any]] = None
     progress: Union[bool, Callable[[Stats], Any], None] = None
     cache_noun: str = "the cache"  # not an option: what messages call the ``cache`` file
+    count_own_files: Callable[[int], object] = int  # nor this: told what one rank of several found
 
     def __repr__(self) -> str:
         return f"<Options: {self.selection}>"  # storage_options may hold secrets
@@ -182,9 +184,20 @@ def _cache(name: str, value: Any) -> Union[str, bool]:
 def _distributed(name: str, value: Any) -> Any:
     if value is None or isinstance(value, bool):
         return bool(value)
-    if not hasattr(value, "rank"):
-        raise TypeError(f"{name} must be True, False or a process group that this rank is in")
+    process_group = getattr(sys.modules.get("torch.distributed"), "ProcessGroup", ())
+    if not (is_mpi(value) or isinstance(value, process_group)):
+        raise TypeError(
+            f'{name} must be True, False, "mpi", or a process group or an mpi4py intracommunicator'
+            f" that this rank is in, not {value!r}"
+        )
     return value
+
+
+def is_mpi(distributed: Any) -> bool:
+    if isinstance(distributed, str):
+        return distributed == "mpi"
+    communicator = getattr(sys.modules.get("mpi4py.MPI"), "Intracomm", ())
+    return isinstance(distributed, communicator) and bool(distributed)  # COMM_NULL is false
 
 
 def _mapping(name: str, value: Any) -> Any:

@@ -14,6 +14,7 @@ import time
 from typing import Any, Iterator, List, Optional
 
 from ..errors import ListingStalledError, Message, WorkerDiedError
+from ..system.launchers import children_outside_mpi
 from . import cpython, worker_main
 from .diagnosis import diagnose
 from .interface import TICK, Job, Workers
@@ -104,8 +105,9 @@ class Supervisor(Workers):
         pool_context = cpython.PoolContext(self._context, self._launch)
         teardown.callback(pool_context.close)
         teardown.callback(self._reap_workers)
-        cpython.start_helper_processes(self._context.get_start_method())
-        pool = cpython.Pool(self._processes, worker_main.initialize, (payload,), pool_context)
+        with children_outside_mpi():
+            cpython.start_helper_processes(self._context.get_start_method())
+            pool = cpython.Pool(self._processes, worker_main.initialize, (payload,), pool_context)
         teardown.callback(pool.dismantle, 1)
         teardown.callback(self._tasks.put, None)
         teardown.callback(self._kill_workers)

@@ -4,6 +4,8 @@ import contextlib
 import os
 from typing import Iterator
 
+from .launchers import neighbours
+
 
 def _read(path: str) -> str:
     with open(path) as file:
@@ -28,10 +30,16 @@ def _cgroup_quotas() -> Iterator[float]:
                         yield quota / period
 
 
+def _allowed(process: int) -> int:
+    with contextlib.suppress(AttributeError, OSError):  # only Linux says
+        return len(os.sched_getaffinity(process))
+    return os.cpu_count() or 1
+
+
 def usable_cpus() -> int:
-    """Return this rank's share of the CPUs that the process may use."""
-    machine = os.cpu_count() or 1
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else machine
-    ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    share = min([allowed, *_cgroup_quotas()]) / max(1, int(ranks) if ranks.isdigit() else 1)
-    return max(1, round(share))
+    """Return this rank's share of the CPUs that its job may use on this node."""
+    ranks, launcher = neighbours()
+    own = _allowed(0)
+    # A launcher may have bound each rank to its share already, which must not be divided again.
+    together = own if ranks == 1 else max(own, _allowed(launcher))
+    return max(1, min(own, round(min([together, *_cgroup_quotas()]) / ranks)))

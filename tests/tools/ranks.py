@@ -3,13 +3,15 @@
     with under_torchrun(4) as job:
         job.call(function, argument)    # what each rank returned or raised, by rank
 
-A function must be importable by name. Each rank has a gloo default group on loopback.
+A function must be importable by name. Under torchrun each rank has a gloo default group, and under
+mpiexec it has started MPI and has no torch. Both are on loopback.
 """
 
 import contextlib
 import datetime
 import multiprocessing
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -22,6 +24,7 @@ from tests.support.servers import free_port
 
 DIED = "died"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+LOOPBACK.update(FI_PROVIDER="tcp", FI_TCP_IFACE="lo", UCX_NET_DEVICES="lo")  # MPICH's networks
 _SECONDS = 100
 
 
@@ -32,6 +35,13 @@ def torchrun(ranks, *arguments, address="127.0.0.1", port=None, nodes=1, node=0)
         *(f"--nproc_per_node={ranks}", f"--nnodes={nodes}", f"--node_rank={node}"),
         *(f"--master_addr={address}", f"--master_port={port or free_port()}", *arguments),
     ]
+
+
+def mpiexec(ranks, *arguments):
+    """Return the command for MPICH's launcher, which its wheel puts beside Python."""
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    local = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
+    return [shutil.which("mpiexec", path=path), *local, "-n", str(ranks), *arguments]
 
 
 class Job:
@@ -73,7 +83,7 @@ def _answer(link):
 
 @contextlib.contextmanager
 def launched(size, commands, fork=False):
-    """Run each torchrun command, with this module and its address as the last arguments.
+    """Run each launcher's command, with this module and its address as the last arguments.
 
     With ``fork``, the ranks are forks of their launcher, and need not import torch again.
     """
@@ -97,7 +107,8 @@ def launched(size, commands, fork=False):
                 yield job
                 job.dismiss()
             for launcher in launchers:
-                launcher.kill()  # its ranks have left, and it would take seconds to follow
+                if "torch.distributed.run" in launcher.args:
+                    launcher.kill()  # its ranks have left, and it would take seconds to follow
         finally:
             for launcher in launchers:
                 _end(launcher)
@@ -114,6 +125,10 @@ def _end(launcher):
 
 def under_torchrun(size, fork=False):
     return launched(size, [torchrun(size)], fork)
+
+
+def under_mpiexec(size):
+    return launched(size, [mpiexec(size, sys.executable)])
 
 
 @contextlib.contextmanager
@@ -155,9 +170,14 @@ def _serve(link):
 
     # torchrun ends all ranks when one dies. These stay to say what they saw.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     dist.init_process_group("gloo", timeout=datetime.timedelta(seconds=_SECONDS))
-    link.send((dist.get_rank(), os.getpid()))
+    _take_orders(link, dist.get_rank())
+    dist.destroy_process_group()
+
+
+def _take_orders(link, rank):
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    link.send((rank, os.getpid()))
     for function, arguments, options in iter(link.recv, None):
         try:
             result = function(*arguments, **options)
@@ -165,9 +185,12 @@ def _serve(link):
             result = error
         link.send(result)
         del result
-    dist.destroy_process_group()
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and "PMI_RANK" in os.environ:
+    from mpi4py import MPI
+
+    _take_orders(Client(sys.argv[1]), MPI.COMM_WORLD.rank)
+elif __name__ == "__main__":
     _serve(Client(sys.argv[1]))
     os._exit(0)  # taking torch apart costs each rank a second

@@ -62,7 +62,7 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    options = flags.options_from(arguments, distributed=ranks.under_torchrun())
+    options = flags.options_from(arguments, distributed=ranks.launchers_choice())
     storage = flags.storage_from(arguments.root, options)
     with ranks.joined(options) as rank:
         bench = _Bench(storage, options, arguments, rank)

@@ -16,13 +16,14 @@ from ..parser import file_name
 HELP = """\
 List ROOT into a saved index, which FileIndex.load and the other commands open
 at once. Run it again with the same flags to refresh the file: where the storage
-allows, only directories that have changed are read. Under torchrun the ranks
-share the work, and rank 0 writes.
+allows, only directories that have changed are read. Under mpiexec, srun or
+torchrun the ranks share the work, and rank 0 writes.
 
 examples:
   pfsd index /data/train -e jpg -o train.idx
   pfsd index /data/train --stat -o sized.idx          with sizes and mtimes
   pfsd index /data/train -o train.idx --refresh all   trust nothing in it
+  mpiexec -n 4 pfsd index /data -o data.idx
   torchrun --nproc_per_node 4 -m parallel_fs_dataset index /data -o data.idx
 """
 
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     path = arguments.output
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
         raise exits.UsageError("an index cannot be streamed; give -o a file, or use `pfsd list`")
-    options = flags.options_from(arguments, cache=path, distributed=ranks.under_torchrun())
+    options = flags.options_from(arguments, cache=path, distributed=ranks.launchers_choice())
     storage = flags.storage_from(arguments.root, options)
     with ranks.joined(options) as rank:
         rank.first_does(lambda: check_destination(path))  # other nodes need not have its folder

@@ -114,13 +114,13 @@ class RankWalk:
         self._scheduler = _SharingScheduler(config, options)
         self._window = max(_UPDATE_BYTES, _BYTES_IN_FLIGHT // ranks.size)
         self._reports: List[Report] = []
-        self._unsent = self._unacked = self._assigned = 0
+        self._unsent = self._unacked = self._assigned = self._files = 0
         self._last_state: Any = None
         self._update_due = 0.0
         self._finished = False
 
-    def walk(self) -> None:
-        """Return when all ranks have finished, and rank 0 has all that they found."""
+    def walk(self) -> int:
+        """Return how many files this rank found, once rank 0 has all that every rank found."""
         with self._scheduler:
             while not self._finished:
                 stepping = not self._scheduler.is_idle and self._unacked < self._window
@@ -130,11 +130,13 @@ class RankWalk:
                 self._read_messages(0 if stepping else TICK)
                 if self._coordinator:
                     self._coordinator.show_progress()
+        return self._files
 
     def _keep(self, report: Optional[Report]) -> None:
         if report is not None:
             report.unfinished = []  # the scheduler has it
             self._reports.append(report)
+            self._files += sum(block.file_count for block in report.blocks)
             self._unsent += sum(map(size_of, report.blocks))
 
     def _send_update(self) -> None:

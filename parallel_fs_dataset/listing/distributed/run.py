@@ -15,10 +15,11 @@ from ..progress import Progress
 from ..walk import config_for, index_from, with_any_cache
 from ..walker import WalkerConfig
 from ..worker_counts import walkers_and_threads
+from .copies import find_copies, list_each_copy
 from .rank_group import RankGroup
 from .rank_walk import Coordinator, RankWalk
 from .table_broadcast import copy_table
-from .transports.gloo import connect
+from .transports import connect
 
 _LEAST_TIMEOUT = 5.0  # seconds: a rank may take longer to answer than one storage call
 
@@ -34,11 +35,16 @@ def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> O
         if not ranks.is_coordinator:
             progress.silence()
         ranks.all_reduce(_settings(storage, options), lambda values: _check_alike(ranks, values))
-        configs: List[WalkerConfig] = []  # stays empty if the cache alone answers
+        held: List[Optional[Table]] = []  # stays empty if the cache alone answers
 
         def walk(previous: Optional[IndexView]) -> Any:
-            configs.append(_config(ranks, storage, options, previous))
-            return _walk(ranks, configs[0], options, progress, previous)
+            copies = find_copies(ranks, storage, options)
+            if len(copies) > 1:
+                held.append(None)
+                return list_each_copy(ranks, copies, storage, options, progress, previous)
+            config = _config(ranks, storage, options, previous)
+            held.append(config.previous)
+            return _walk(ranks, config, options, progress, previous)
 
         def call_all_to_walk(previous: Optional[IndexView]) -> Any:
             ranks.broadcast(True)
@@ -47,9 +53,9 @@ def list_with_ranks(storage: Storage, options: Options, progress: Progress) -> O
         index = None
         if ranks.is_coordinator:
             index = with_any_cache(storage, options, call_all_to_walk)
-        if not configs and ranks.broadcast(False):
+        if not held and ranks.broadcast(False):
             walk(None)
-        return _copy_index(ranks, storage, index, configs[0].previous if configs else None, started)
+        return _copy_index(ranks, storage, index, held[0] if held else None, started)
 
 
 def _settings(storage: Storage, options: Options) -> Dict[str, Any]:
@@ -96,7 +102,7 @@ def _walk(
     """Return the index on rank 0, and None elsewhere."""
     with contextlib.closing(Spool()) as spool:
         coordinator = Coordinator(ranks, spool.add, progress) if ranks.is_coordinator else None
-        RankWalk(ranks, config, options, coordinator).walk()
+        options.count_own_files(RankWalk(ranks, config, options, coordinator).walk())
         if coordinator is None:
             return None
         coordinator.totals.directories_pending = 0

@@ -8,6 +8,8 @@ import time
 import types
 from unittest import mock
 
+import pytest
+
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.listing.distributed import run, stopwatch
@@ -17,24 +19,30 @@ from tests.support.overlap import hold
 from tests.support.storages import LocalStorage
 from tests.tools.synthetic import Synthetic
 
+from .fair_clock import FairClock
+
+OVER_MPI = [pytest.mark.once, pytest.mark.needs("mpi4py")]
 CLASSES = [f"class{number:02d}/{name}" for number in range(40) for name in ("a.jpg", "b.txt")]
 
 
 def rank():
-    return int(os.environ["RANK"])
+    return int(os.environ.get("PMI_RANK") or os.environ["RANK"])
+
+
+def is_mpi():
+    return "PMI_RANK" in os.environ
 
 
 def together(root, by_rank=None, **options):
     """List, with other options on some ranks."""
     options = {"root": root, "walkers": 1, **options, **(by_rank or {}).get(rank(), {})}
-    return pfs.list_files(**{"distributed": True, **options})
+    return pfs.list_files(**{"distributed": "mpi" if is_mpi() else True, **options})
 
 
-def on_idle_clocks(test_process, *arguments, **options):
-    """List, and time each wait for another rank on a clock that stands while any rank is busy."""
-    # One reading adds at most a tenth of the clock's speed, and the pings read it once a second.
-    idle = mock.patch.object(stopwatch, "time", IdleClock(test_process, speed=10))
-    with idle, watchdog_clock(types.SimpleNamespace(monotonic=float)):  # no walker is timed
+def on_a_fair_clock(test_process, *arguments, **options):
+    """List, and time each wait for another rank on a clock that load cannot run out."""
+    fair = mock.patch.object(stopwatch, "time", FairClock(test_process))
+    with fair, watchdog_clock(types.SimpleNamespace(monotonic=float)):  # no walker is timed
         return together(*arguments, **options)
 
 
@@ -42,7 +50,11 @@ def with_short_silences(test_process, storage):
     """Give up on a rank after 5 s of silence. Connecting has a real timeout, which stays long."""
     connect = run.connect
     with mock.patch.object(run, "connect", lambda choice, _, root: connect(choice, 100, root)):
-        return on_idle_clocks(test_process, storage, concurrency=1, stall_timeout=5)
+        return on_a_fair_clock(test_process, storage, concurrency=1, stall_timeout=5)
+
+
+def signal_rank(job, rank, number):
+    return functools.partial(os.kill, job.pids[rank], number)
 
 
 def the_one(errors):

@@ -10,8 +10,6 @@ from tests.support.trees import write_tree
 
 from .orders import CLASSES, Watched, the_one, together
 
-pytest.importorskip("torch")
-
 
 @pytest.fixture(params=["shared", "one for each rank"])
 def caches(request, tmp_path):

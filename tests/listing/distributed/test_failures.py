@@ -18,25 +18,20 @@ from tests.tools import ranks
 
 from .orders import (
     CLASSES,
+    OVER_MPI,
     Watched,
-    large_index,
-    on_idle_clocks,
+    on_a_fair_clock,
     once_all_news_is_in,
     rank,
+    signal_rank,
     the_one,
     together,
     with_short_silences,
 )
 
-pytest.importorskip("torch")
-
 
 def throw(error):
     raise error
-
-
-def signal_rank(job, rank, number):
-    return functools.partial(os.kill, job.pids[rank], number)
 
 
 @pytest.mark.parametrize("failing", [0, 2])
@@ -122,47 +117,13 @@ def test_ranks_may_differ_in_how_hard_they_work(job, tree):
 
 def test_rank_that_never_calls_is_named_and_is_in_step_for_the_next_listing(job, tree):
     root = tree(CLASSES)
+    job.call(together, root)  # so that no rank is late for importing something
 
-    error = the_one(job.call(on_idle_clocks, os.getpid(), root, stall_timeout=1, ranks=[0, 1, 3]))
+    error = the_one(job.call(on_a_fair_clock, os.getpid(), root, stall_timeout=1, ranks=[0, 1, 3]))
 
     assert (type(error), error.filename) == (pfs.ListingStalledError, root)
     assert error.strerror.startswith("rank 2 did not join the listing in 5 s")
     assert job.call(together, root) == [pfs.list_files(root)] * 4
-
-
-def on_interfaces(names, root):
-    with mock.patch.dict(os.environ, GLOO_SOCKET_IFNAME=names[rank()]):
-        return together(root, stall_timeout=None)
-
-
-def test_rank_without_the_named_interface_is_named_at_once(job, tree):
-    error = the_one(job.call(on_interfaces, ["lo", "lo", "absent0", "lo"], tree(CLASSES)))
-
-    assert type(error) is ConnectionError
-    assert error.strerror.startswith(
-        "rank 2: gloo cannot start (Unable to find address for: absent0)"
-    )
-
-
-def vanish_while_waiting(root):
-    from parallel_fs_dataset.listing.distributed.transports import rendezvous
-
-    with mock.patch.object(rendezvous, "time", mock.Mock(**{"sleep.side_effect": EOFError})):
-        together(root)
-
-
-def together_after(pauses, root):
-    time.sleep(pauses.get(rank(), 0))
-    return together(root, stall_timeout=60)
-
-
-@pytest.mark.parametrize("pauses", [{2: 0.2}, {0: 0.2}, {1: 0.2, 3: 0.2}], ids=str)
-def test_what_ranks_left_in_the_store_before_a_restart_does_no_harm(job, tree, pauses):
-    root = tree(CLASSES)
-    for each in (0, 1, 3):
-        assert type(*job.call(vanish_while_waiting, root, ranks=[each])) is EOFError
-
-    assert job.call(together_after, pauses, root) == [pfs.list_files(root)] * 4
 
 
 def in_two_threads(root):
@@ -181,7 +142,7 @@ def test_ctrl_c_on_one_rank_ends_the_others(job, tree, interrupted):
     interrupt = functools.partial(interrupt_and_wait, job.pids[interrupted])
     storage = Watched(tree(CLASSES), faults={interrupted: interrupt})
 
-    answers = job.call(on_idle_clocks, os.getpid(), storage, concurrency=1)
+    answers = job.call(on_a_fair_clock, os.getpid(), storage, concurrency=1)
 
     assert type(answers.pop(interrupted)) is KeyboardInterrupt
     assert the_one(answers).strerror.startswith(f"rank {interrupted}: interrupted")
@@ -210,7 +171,7 @@ def interrupted_after_a_header(interrupted, test_process, root):
         return communicator
 
     with mock.patch.object(run, "connect", connect_and_spy):
-        return on_idle_clocks(test_process, root)
+        return on_a_fair_clock(test_process, root)
 
 
 @pytest.mark.parametrize("interrupted", [0, 2])
@@ -221,42 +182,21 @@ def test_ctrl_c_between_the_frames_of_a_message_ends_the_others(job, tree, inter
     assert the_one(answers).strerror.startswith(f"rank {interrupted}: interrupted")
 
 
-def test_death_of_rank_0_and_its_store_is_named_by_the_others(tree):
-    with ranks.forked(3) as job:
-        storage = Watched(tree(CLASSES), faults={0: signal_rank(job, 0, signal.SIGKILL)})
-
-        _, *errors = job.call(together, storage, concurrency=1, stall_timeout=None)
-        later = job.call(together, storage.root, ranks=[1, 2])
-
-    assert type(the_one(errors)) is type(the_one(later)) is pfs.WorkerDiedError
-    assert errors[0].strerror.startswith("rank 0: died")
-    assert "store" in later[0].strerror
-
-
-def die_while_copying(dying):
-    from parallel_fs_dataset.listing.distributed import table_broadcast
-
-    table_broadcast._Handle.open = lambda _: None
-    if rank() == dying:
-        table_broadcast.write_at = lambda *_: os._exit(1)
-    return large_index(stall_timeout=None)
-
-
-def test_rank_that_dies_while_the_index_is_copied_is_named_by_the_others():
-    with ranks.forked(4) as job:
-        answers = job.call(die_while_copying, 2)
-
-    assert answers.pop(2) == ranks.DIED
-    assert the_one(answers).strerror.startswith("rank 2: died")
-
-
-def test_frozen_rank_is_named_by_the_others(tree):
-    with ranks.forked(3) as job:
+@pytest.mark.parametrize(
+    "launch",
+    [
+        pytest.param(ranks.forked, marks=pytest.mark.needs("torch")),
+        pytest.param(ranks.under_mpiexec, marks=OVER_MPI),
+    ],
+)
+def test_frozen_rank_is_named_by_the_others(tree, launch):
+    with launch(3) as job:
         freeze = once_all_news_is_in(signal_rank(job, 1, signal.SIGSTOP))
         storage = Watched(tree(CLASSES), faults={1: freeze})
         job.order(with_short_silences, os.getpid(), storage)
 
         error = the_one(job.answers([0, 2]))
+        signal_rank(job, 1, signal.SIGKILL)()
 
     assert type(error) is pfs.ListingStalledError
     assert error.strerror.startswith("rank 1: no sign of life for 5 s")

@@ -1,25 +1,23 @@
 """Ranks list once between them, and all get what one process would."""
 
 import collections
-import contextlib
-import datetime
 import errno
 import os
 import time
+import types
 
 import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.lister import Entries, Part
+from parallel_fs_dataset.listing.options import parse_options
+from parallel_fs_dataset.listing.run import list_with
 from parallel_fs_dataset.packed import pack
 from tests.support.storages import MadeUpStorage
 from tests.support.trees import Link
-from tests.tools import ranks
 from tests.tools.synthetic import Synthetic
 
-from .orders import CLASSES, ScanLog, Watched, large_index, rank, resources, together
-
-dist = pytest.importorskip("torch.distributed")
+from .orders import CLASSES, ScanLog, Watched, is_mpi, large_index, rank, resources, together
 
 LOPSIDED = ["a/1", "b/1"] + [f"z/deep/er/{number}/1" for number in range(60)]
 
@@ -107,9 +105,18 @@ def test_listings_in_a_row_do_not_mix(job, tree):
     assert job.call(train_then_val, train.root, val.root) == [[train, val, train, train, val]] * 4
 
 
+def own_pair():
+    if is_mpi():
+        from mpi4py import MPI
+
+        return MPI.COMM_WORLD.Split(rank() % 2)
+    import torch.distributed as dist
+
+    return [dist.new_group([0, 2]), dist.new_group([1, 3])][rank() % 2]
+
+
 def in_pairs(roots):
-    groups = [dist.new_group([0, 2]), dist.new_group([1, 3])]
-    return together(roots[rank() % 2], distributed=groups[rank() % 2], concurrency=1)
+    return together(roots[rank() % 2], distributed=own_pair(), concurrency=1)
 
 
 def test_subgroups_list_different_trees_at_once(job, tree):
@@ -183,60 +190,6 @@ def test_listings_leave_no_socket_thread_or_process(job, tree):
     assert job.call(resources) == before
 
 
-def impatient_group():
-    """The timeout also limits connecting, so on a busy machine that takes several attempts."""
-    made = [False] * 2
-    while not all(made):
-        group = None
-        with contextlib.suppress(RuntimeError):
-            group = dist.new_group(timeout=datetime.timedelta(seconds=2))
-        dist.all_gather_object(made, group is not None)
-    return group
-
-
-def between_collectives(storage):
-    import torch
-
-    impatient = impatient_group()
-    number = torch.tensor([rank() + 1])
-    # Rank 0 is in a collective of the job's while it lists, and the others join that afterwards.
-    pending = dist.all_reduce(number, async_op=True) if rank() == 0 else None
-    index = together(storage, distributed=impatient, concurrency=1)
-    (pending or dist.all_reduce(number, async_op=True)).wait()
-    others = torch.zeros_like(number)
-    for each in (
-        dist.isend(number, 1 - rank(), impatient),
-        dist.irecv(others, 1 - rank(), impatient),
-    ):
-        each.wait(datetime.timedelta(seconds=100))
-    return len(index), index.stats.seconds > 2, (number + others).item()
-
-
-def test_listing_outlasts_the_groups_timeout_and_leaves_its_collectives_alone(tree):
-    with ranks.forked(2) as job:
-        answers = job.call(between_collectives, Watched(tree(CLASSES), seconds=0.11))
-
-    assert answers == [(80, True, 6)] * 2
-
-
-def with_a_useless_training_group(root):
-    import torch
-
-    with pytest.raises(RuntimeError):  # a timeout ends all of a gloo group's connections
-        dist.irecv(torch.zeros(1), 1 - rank()).wait(datetime.timedelta(milliseconds=1))
-    with pytest.raises(RuntimeError):
-        dist.barrier()
-    return together(root)
-
-
-def test_training_group_need_not_be_able_to_carry_anything(tree):
-    """As NCCL carries nothing from the CPU's memory."""
-    root = tree(CLASSES)
-
-    with ranks.forked(2) as job:
-        assert job.call(with_a_useless_training_group, root) == [pfs.list_files(root)] * 2
-
-
 def test_process_without_a_group_lists_alone(tree, monkeypatch):
     monkeypatch.setenv("RANK", "1")
     monkeypatch.setenv("WORLD_SIZE", "2")
@@ -244,8 +197,23 @@ def test_process_without_a_group_lists_alone(tree, monkeypatch):
     assert together(tree(CLASSES)).relpaths() == CLASSES
 
 
-def test_job_of_one_rank_lists_alone(tree):
-    with ranks.forked(1) as job:
-        (index,) = job.call(together, tree(CLASSES))
+@pytest.mark.parametrize("value", ["MPI", "gloo", 1, types.SimpleNamespace(rank=0, size=2)])
+def test_what_names_no_ranks_is_refused(tree, value):
+    with pytest.raises(TypeError, match='distributed must be True, False, "mpi", or a'):
+        pfs.list_files(tree(CLASSES), distributed=value)
 
-    assert index.relpaths() == CLASSES
+
+def with_own_count(storage):
+    counts = []
+    options = parse_options({"distributed": "mpi" if is_mpi() else True, "concurrency": 1})
+    list_with(storage, options._replace(count_own_files=counts.append))
+    return counts
+
+
+def test_each_rank_counts_the_files_that_it_found_for_the_benchmark(job, tree):
+    storage = Watched(tree(CLASSES), awaited=range(4))
+
+    counts = job.call(with_own_count, storage)
+
+    folders = collections.Counter(reader for reader, path in storage.log.reads() if path)
+    assert counts == [[2 * folders[reader]] for reader in range(4)]

@@ -4,14 +4,10 @@ import errno
 import tempfile
 from unittest import mock
 
-import pytest
-
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.index.build import spool
 
 from .orders import CLASSES, the_one, together
-
-pytest.importorskip("torch")
 
 
 def spilling(root, open_file=None):

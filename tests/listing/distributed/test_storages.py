@@ -82,10 +82,10 @@ def samples_of_each_dataset(storage):
     return mapped[79], folder[39], list(loader)
 
 
-def test_datasets_list_once_between_the_ranks(job, tree):
+def test_datasets_list_once_between_the_ranks(gloo_job, tree):
     storage = Watched(tree(CLASSES))
 
-    mapped, folder, shares = zip(*job.call(samples_of_each_dataset, storage))
+    mapped, folder, shares = zip(*gloo_job.call(samples_of_each_dataset, storage))
 
     assert set(mapped) == {(b"class39/b.txt", 39)}
     assert set(folder) == {(storage.root + "/class39/a.jpg", 39)}

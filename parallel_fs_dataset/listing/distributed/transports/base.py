@@ -2,6 +2,18 @@
 
 from typing import Callable, Sequence
 
+from ....errors import option, text
+
+SAME_CALL = text(
+    "with {}, every rank must make the same call: if one is only late, raise {}",
+    option("distributed"),
+    option("stall_timeout"),
+)
+
+
+class IncompleteError(Exception):
+    """Says which ranks have not joined a listing."""
+
 
 class Communicator:
     """Ordered delivery of bytes between ranks, private to one listing. For any thread.

@@ -9,16 +9,16 @@ import contextlib
 import datetime
 import errno
 import hashlib
-import os
 import sys
 import threading
 import time
 from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple, TypeVar
 
-from ....errors import ListingStalledError, Message, WorkerDiedError, option, text
+from ....errors import ListingStalledError, Message, WorkerDiedError
 from ....pool.calls import call_with_deadline
-from .base import Communicator
-from .rendezvous import IncompleteError, Rendezvous, UnableError
+from ....system.launchers import names_a_torch_group
+from .base import SAME_CALL, Communicator, IncompleteError
+from .rendezvous import Rendezvous, UnableError
 
 # A gloo timeout ends every connection of the group, so deadlines are kept by the callers.
 _NO_LIMIT = datetime.timedelta(days=20)
@@ -27,11 +27,6 @@ _UNUSED_CHANNEL = 1 << 20
 _GRACE_SECONDS = 3
 _STORE_LINGER_SECONDS = 0.5
 _NAME_AN_INTERFACE = "set GLOO_SOCKET_IFNAME to an interface that reaches all nodes"
-_SAME_CALL = text(
-    "with {}, every rank must make the same call: if one is only late, raise {}",
-    option("distributed"),
-    option("stall_timeout"),
-)
 
 T = TypeVar("T")
 
@@ -41,8 +36,7 @@ _using_the_store = threading.Lock()  # torch 1.10's client garbles calls from tw
 @contextlib.contextmanager
 def launched_ranks() -> Iterator[Tuple[int, int]]:
     """Yield (rank, world size), with a gloo group running if torchrun started several ranks."""
-    named = all(name in os.environ for name in ("RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"))
-    if not named or os.environ["WORLD_SIZE"] == "1":
+    if not names_a_torch_group():
         yield 0, 1
         return
     try:
@@ -109,7 +103,7 @@ def _meet(
         if isinstance(error, UnableError):
             message = Message(str(error), _NAME_AN_INTERFACE)
             raise ConnectionError(errno.ENOTCONN, message, root) from None
-        raise ListingStalledError(errno.ETIMEDOUT, Message(str(error), _SAME_CALL), root) from None
+        raise ListingStalledError(errno.ETIMEDOUT, Message(str(error), SAME_CALL), root) from None
     except (RuntimeError, TimeoutError) as error:
         cause = "the job's store, which rank 0 or its launcher holds, is gone or silent"
         raise WorkerDiedError(errno.ECONNRESET, Message(cause, "see its log"), root) from error

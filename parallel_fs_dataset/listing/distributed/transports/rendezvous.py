@@ -12,16 +12,12 @@ import time
 from typing import Any, Sequence
 
 from ..stopwatch import Stopwatch
-from .base import name_ranks
+from .base import IncompleteError, name_ranks
 
 _OPEN = "open"  # followed by rank 0's nonce, once it has come
 _COMPLETE = "complete"
 _UNABLE = "unable: "
 _LONGEST_PAUSE = 0.2
-
-
-class IncompleteError(Exception):
-    """Says which ranks are missing."""
 
 
 class UnableError(Exception):

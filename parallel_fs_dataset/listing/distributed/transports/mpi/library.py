@@ -1,0 +1,24 @@
+"""Load mpi4py, and check that it can serve a listing."""
+
+from typing import Any
+
+from .....errors import Message
+
+
+def load() -> Any:
+    """Return ``mpi4py.MPI``. The first call starts MPI, unless the program has."""
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:  # the latter if it finds no MPI library
+        first_line = str(error).partition("\n")[0]
+        cause = f"ranks need mpi4py to share a listing over MPI ({first_line})"
+        advice = "install parallel_fs_dataset[mpi], and load the site's MPI"
+        raise ImportError(Message(cause, advice)) from error
+    if not MPI.Is_initialized() or MPI.Is_finalized():
+        advice = "list between MPI.Init_thread() and MPI.Finalize()"
+        raise RuntimeError(Message("MPI is not running in this process", advice))
+    if MPI.Query_thread() < MPI.THREAD_SERIALIZED:
+        cause = "MPI was started for the main thread alone, and a listing calls it from another"
+        advice = 'leave mpi4py.rc.thread_level at "multiple", or set it to "serialized"'
+        raise RuntimeError(Message(cause, advice))
+    return MPI
