@@ -71,6 +71,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
     """
 
     __module__ = "parallel_fs_dataset"
+    _parents_rank: Optional[Partition] = None
 
     def __init__(
         self,
@@ -101,7 +102,6 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
             uneven=one_of("pad", "drop", "keep")("uneven", uneven),
         )
         self._given_rank = _given_rank(rank, world_size)
-        self._pickled_rank: Optional[Partition] = None
         labels = target, target_transform, classes
         reading = read, on_sample_error, read_options(read_timeout, local_cache, local_cache_size)
         super().__init__(source, transform, *labels, *reading, listing_options)
@@ -111,8 +111,9 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         self._progress: Optional[_Progress] = None
 
     def __getstate__(self) -> Dict[str, Any]:
-        # A spawned worker has no process group to ask.
-        return {**super().__getstate__(), "_pickled_rank": self._known_rank()}
+        # A spawned worker has no process group to ask. Any other pickle may go to another job.
+        rank = self._known_rank() if ranks.pickle_stays_in_rank() else None
+        return {**super().__getstate__(), "_parents_rank": rank}
 
     def __copy__(self) -> "IterableDataset":
         """The copy starts at the same position, and goes on by itself."""
@@ -122,7 +123,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         return twin
 
     def _known_rank(self) -> Optional[Partition]:
-        return self._given_rank or ranks.rank_in_group() or self._pickled_rank
+        return self._given_rank or ranks.rank_in_group() or self._parents_rank
 
     def _rank(self) -> Partition:
         return self._known_rank() or Partition()

@@ -1,10 +1,11 @@
 """Find this process's rank and worker number, and catch set-ups that would lose data."""
 
-import os
 import sys
+from multiprocessing import context
 from types import FrameType
 from typing import Any, Optional
 
+from ..system.launchers import launch, torch_launch
 from ..system.user_warnings import warn
 from .order import Partition
 from .pytorch import torch
@@ -22,12 +23,21 @@ def worker_in_loader() -> Partition:
     return Partition() if worker is None else Partition(worker.id, worker.num_workers)
 
 
+def pickle_stays_in_rank() -> bool:
+    """Tell whether what is being pickled is for a child that is starting, or is a worker's own."""
+    return (
+        context.get_spawning_popen() is not None or torch.utils.data.get_worker_info() is not None
+    )
+
+
 def warn_if_launched_as_a_rank() -> None:
-    launched = os.environ.get("WORLD_SIZE", "")
-    if launched.isdigit() and int(launched) > 1:
+    place = next((each for each in (launch(), torch_launch()) if each and each.has_company), None)
+    if place is not None:
+        size = place.size or "MPI.COMM_WORLD.size"
         warn(
-            f"WORLD_SIZE is {launched} but there is no process group, so each rank gets all files;"
-            " call init_process_group first, or pass rank= and world_size= (1 for no sharding)"
+            f"{place}, but there is no process group, so each rank gets all files;"
+            f" pass rank={place.rank}, world_size={size} (world_size=1 for no sharding),"
+            " or call init_process_group first"
         )
 
 
