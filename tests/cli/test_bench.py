@@ -3,11 +3,15 @@
 import json
 import os
 import re
+from itertools import accumulate
+from unittest.mock import Mock
 
 import pytest
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.cli.bench import pydaos_baseline
+from parallel_fs_dataset.cli.bench import conditions, pydaos_baseline
+from parallel_fs_dataset.cli.bench import reading as read_benchmark
+from parallel_fs_dataset.listing.options import parse_options
 from tests.cli.command import error_of, lines_of, output_of
 from tests.support.clock import IdleClock
 from tests.support.leaks import is_running, wait_until
@@ -71,6 +75,29 @@ def test_reading_stops_in_time_and_takes_up_where_it_left_off(tree, slow_mount, 
 
     assert [row["run"] for row in reading] == ["first", "first"]
     assert sum(row["samples"] for row in reading) == mount.requests()["open"] < 100
+
+
+def test_batch_times_are_those_of_all_ranks_without_each_ones_first(monkeypatch):
+    def rank_that_waits(waits):
+        monkeypatch.setattr(
+            read_benchmark, "time", Mock(perf_counter=accumulate([0, *waits]).__next__)
+        )
+        return read_benchmark.consume(lambda _: ([1] for _ in waits), iter([]), 1000)
+
+    ranks = [rank_that_waits([60, *[0.01] * 150]), rank_that_waits([1, *[0.02] * 47, 3, 3, 9])]
+
+    row = read_benchmark.result_of("", "", ranks, None)
+    assert (row["batch_seconds_median"], row["batch_seconds_p99"]) == (0.01, 3)
+    assert row["slowest_rank_samples_per_second"] == pytest.approx(151 / 61.5, 0.001)
+
+
+def test_report_names_storage_options_without_their_values():
+    options = parse_options({"storage_options": {"secret": "hunter2"}, "concurrency": 3})
+
+    settings = conditions.settings_of(options)
+
+    assert (settings["storage_options"], settings["concurrency"]) == (["secret"], 3)
+    assert "hunter2" not in json.dumps(settings)
 
 
 def test_nothing_to_time_is_a_failure(root):

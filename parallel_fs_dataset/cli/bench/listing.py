@@ -23,6 +23,7 @@ class Timing(NamedTuple):
     seconds: float
     is_complete: bool
     megabytes: Optional[float]
+    fewest_files: Optional[int] = None  # that one rank found, where ranks shared the work
 
 
 class _TimeIsUpError(Exception):
@@ -74,7 +75,8 @@ class ListingBenchmark:
             raise _TimeIsUpError(stats)
 
     def _timed(self, options: Options, rank: Rank) -> Tuple[Optional[IndexView], Timing]:
-        index = None
+        index, own = None, [0]
+        options = options._replace(count_own_files=own.append)
         rank.wait_for_all()
         with PeakMemory() as memory:
             started = time.perf_counter()
@@ -83,7 +85,8 @@ class ListingBenchmark:
                 files, seconds = len(index), time.perf_counter() - started
             except _TimeIsUpError as stop:
                 files, seconds = stop.args[0].files, stop.args[0].seconds
-        runs = rank.from_all(Timing(files, seconds, index is not None, memory.megabytes))
+        share = own[-1] if rank.of > 1 else None
+        runs = rank.from_all(Timing(files, seconds, index is not None, memory.megabytes, share))
         return index, _worst(runs, max(run.seconds for run in runs))
 
     def _result(
@@ -98,6 +101,7 @@ class ListingBenchmark:
 def listing_result(
     name: str, label: str, run: Timing, runs: int = 1, ranks: int = 1, walkers: Optional[int] = None
 ) -> Result:
+    fewest = run.files if run.fewest_files is None else run.fewest_files
     return {
         "name": name,
         "run": label,
@@ -108,10 +112,12 @@ def listing_result(
         "files": run.files,
         "seconds": round(run.seconds, 6),
         "files_per_second": rate(run.files, run.seconds),
+        "slowest_rank_files_per_second": rate(fewest, run.seconds),
         "peak_memory_mb": run.megabytes,
     }
 
 
 def _worst(runs: List[Timing], seconds: float) -> Timing:
     megabytes = max(run.megabytes or 0 for run in runs) or None
-    return runs[0]._replace(seconds=seconds, megabytes=megabytes)
+    fewest = min((run.fewest_files for run in runs if run.fewest_files is not None), default=None)
+    return runs[0]._replace(seconds=seconds, megabytes=megabytes, fewest_files=fewest)

@@ -4,12 +4,13 @@ Each run continues the order where the last run stopped. So a large dataset is r
 and a run knows whether its files had been read before.
 """
 
+import collections
 import contextlib
 import errno
 import functools
 import math
 import time
-from typing import Callable, Generator, Iterator, List, NamedTuple, Optional
+from typing import Callable, Counter, Generator, Iterator, List, NamedTuple, Optional
 
 from ...api import wrap
 from ...errors import Message
@@ -34,6 +35,7 @@ class ReadResult(NamedTuple):
     size: int
     first_batch_seconds: float
     seconds: float
+    waits: Counter[float]  # for each batch after the first, to three digits so that they are few
 
 
 def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) -> ReadResult:
@@ -43,6 +45,7 @@ def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) 
     """
     started, first, samples, size = time.perf_counter(), math.inf, 0, 0
     elapsed = 0.0
+    waits: Counter[float] = collections.Counter()
 
     def in_time() -> Batches:
         for batch in batches:
@@ -52,10 +55,12 @@ def consume(read: Callable[[Batches], Sizes], batches: Batches, seconds: float) 
 
     with contextlib.closing(read(in_time())) as sizes:
         for batch in sizes:
-            elapsed = time.perf_counter() - started
+            before, elapsed = elapsed, time.perf_counter() - started
+            if samples:
+                waits[float(f"{elapsed - before:.3g}")] += 1
             first = min(first, elapsed)
             samples, size = samples + len(batch), size + sum(batch)
-    return ReadResult(samples, size, min(first, elapsed), elapsed)
+    return ReadResult(samples, size, min(first, elapsed), elapsed, waits)
 
 
 def shuffled(count: int, steps: range, batch_size: int) -> Batches:
@@ -67,10 +72,25 @@ def shuffled(count: int, steps: range, batch_size: int) -> Batches:
         yield [step * stride % count for step in steps[start : start + batch_size]]
 
 
+def percentile(waits: Counter[float], percent: int) -> Optional[float]:
+    """Return the shortest wait that so many in a hundred do not exceed."""
+    left = percent * sum(waits.values())
+    for seconds in sorted(waits):
+        left -= 100 * waits[seconds]
+        if left <= 0:
+            return seconds
+    return None
+
+
 def result_of(name: str, run: str, results: List[ReadResult], memory: Optional[float]) -> Result:
     """Add up the ranks' results, which ran side by side."""
     samples, size = sum(one.samples for one in results), sum(one.size for one in results)
     seconds = max(one.seconds for one in results)
+    waits: Counter[float] = collections.Counter()
+    for one in results:
+        waits.update(one.waits)
+    # With fewer files than ranks, some have nothing to read.
+    rates = [rate(one.samples, one.seconds) for one in results if one.samples]
     return {
         "name": name,
         "run": run,
@@ -80,6 +100,9 @@ def result_of(name: str, run: str, results: List[ReadResult], memory: Optional[f
         "first_batch_seconds": round(max(one.first_batch_seconds for one in results), 6),
         "samples_per_second": rate(samples, seconds),
         "mb_per_second": rate(size / 1e6, seconds),
+        "slowest_rank_samples_per_second": min(rates, default=0.0),
+        "batch_seconds_median": percentile(waits, 50),
+        "batch_seconds_p99": percentile(waits, 99),
         "peak_memory_mb": memory,
     }
 

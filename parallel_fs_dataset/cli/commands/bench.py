@@ -11,9 +11,10 @@ from ...index import IndexView
 from ...listing.errors import nothing_found
 from ...listing.options import Options
 from ...system.cpus import usable_cpus
+from ...system.launchers import launch
 from ...version import __version__
 from .. import exits, flags, parser, ranks
-from ..bench import Result, pydaos_baseline
+from ..bench import Result, conditions, pydaos_baseline
 from ..bench.listing import ListingBenchmark, default_walker_counts
 from ..bench.reading import ReadBenchmark
 from ..output import messages
@@ -23,12 +24,14 @@ from ..output.reports import add_json_flag, counted, show_json, table
 HELP = """\
 Time listing and reading under ROOT, beside a serial baseline and, on DAOS,
 pydaos.torch's Dataset. It only reads. Without torch it leaves out the
-DataLoader. Under torchrun the ranks share the work.
+DataLoader. Under mpiexec, srun or torchrun the ranks share the work, and the
+rates are the whole job's.
 
 examples:
   pfsd bench /data/train
   pfsd bench s3://bucket/train -j 2,8,32 --no-read   which walker count is best?
   pfsd bench daos://pool/cont -e jpg --trust-extensions --json > run.json
+  mpiexec -n 16 pfsd bench /lustre/train --json > run.json
   torchrun --nproc_per_node 4 -m parallel_fs_dataset bench /lustre/train
 """
 
@@ -72,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.no_upstream:
         bench.run_upstream()
     if arguments.json:
-        show_json(bench.report)
+        show_json({**bench.report, **bench.conditions()})
     else:
         show("\n".join(_lines(bench.report)))
     return messages.report_skips(index.errors, arguments.verbose)
@@ -94,12 +97,29 @@ class _Bench:
             "scanner": scanner.NAME,
             "python": platform.python_version(),
             "ranks": rank.of,
+            "nodes": len(set(rank.from_all(platform.node()))),
             "cpus_per_rank": usable_cpus(),
             "batch_size": arguments.batch_size,
             "seconds_to_first_batch": None,
             "listing": [],
             "reading": [],
             "left_out": [],
+        }
+
+    def conditions(self) -> Dict[str, Any]:
+        place = launch()
+        transport = "mpi" if self._options.distributed == "mpi" else "gloo"
+        return {
+            "launcher": place.launcher.name if place else None,
+            "transport": transport if self._rank.of > 1 else None,
+            "driver": conditions.driver_of(self._storage),
+            "file_system": conditions.file_system_of(self._storage),
+            "versions": conditions.versions(),
+            "settings": {
+                "seconds": self._arguments.seconds,
+                "loader_workers": self._workers,
+                **conditions.settings_of(self._options),
+            },
         }
 
     def _add(self, section: str, result: Result) -> None:
@@ -165,7 +185,10 @@ def _table(title: str, results: List[Result], speed: str, columns: Mapping[str, 
     rows = [[title, "run", *columns, "x serial", "peak MB"]]
     for result in results:
         name = result["name"] + ("" if result.get("complete", True) else " *")
-        figures = [result[key] for key in columns.values()]
+        figures = [
+            result[key] and result[key] * (1000 if heading.endswith(" ms") else 1)
+            for heading, key in columns.items()
+        ]
         figures += [serial and result[speed] / serial, result["peak_memory_mb"]]
         rows.append([name, result["run"], *map(_figure, figures)])
     return ["", *table(rows, left=2)]
@@ -179,13 +202,19 @@ def _lines(report: Mapping[str, Any]) -> List[str]:
         f" {report['scanner']} scanner, Python {report['python']}",
     ]
     columns = {"files": "files", "seconds": "seconds", "files/s": "files_per_second"}
+    if report["ranks"] > 1:
+        columns["slowest rank/s"] = "slowest_rank_files_per_second"
     lines += _table("listing", listing, "files_per_second", columns)
     if reading:
         columns = {
             "1st batch s": "first_batch_seconds",
+            "median ms": "batch_seconds_median",
+            "p99 ms": "batch_seconds_p99",
             "samples/s": "samples_per_second",
             "MB/s": "mb_per_second",
         }
+        if report["ranks"] > 1:
+            columns["slowest rank/s"] = "slowest_rank_samples_per_second"
         lines += _table("reading", reading, "samples_per_second", columns)
         lines += [
             "",
