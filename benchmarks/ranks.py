@@ -1,11 +1,13 @@
-"""Time 1, 2 and 4 ranks on slow storage: python -m benchmarks.ranks (as root, with torch and s3fs)
+"""Time 1, 2 and 4 ranks on slow storage: python -m benchmarks.ranks [mpi] [gloo] [s3]
 
+It needs root for the mount, mpi4py and MPICH for mpi, torch for gloo, and torch and s3fs for s3.
 Each rank may have the same few requests in flight, as a Lustre client may. A time runs from the
 call until every rank has the index, so it includes connecting them.
 """
 
 import functools
 import os
+import sys
 import tempfile
 from typing import Any, Callable, Dict, Tuple
 
@@ -20,14 +22,19 @@ SIZES = (4, 2, 1)
 CONCURRENCY = 4
 MOUNT_MS, S3_MS = 5, 200
 S3_KEYS = 200_000
+LAUNCHERS = {"mpi": ranks.under_mpiexec, "gloo": ranks.under_torchrun, "s3": ranks.under_torchrun}
 
 _groups: Dict[int, Any] = {}
 
 
 def make_groups() -> None:
-    import torch.distributed as dist
+    if "mpi4py.MPI" in sys.modules:
+        world = sys.modules["mpi4py.MPI"].COMM_WORLD
+        _groups.update({size: world.Split(world.rank < size) for size in SIZES})
+    else:
+        import torch.distributed as dist
 
-    _groups.update({size: dist.new_group(list(range(size))) for size in SIZES})
+        _groups.update({size: dist.new_group(list(range(size))) for size in SIZES})
 
 
 def list_in_group(root: str, size: int, **options: Any) -> Tuple[int, int, str]:
@@ -57,22 +64,34 @@ def compare(title: str, rival: Callable[[int], int]) -> None:
     print_ratios(title, race(rivals, rounds=1), "4 rank(s)")
 
 
-def main() -> None:
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    with tempfile.TemporaryDirectory() as folder, ranks.under_torchrun(max(SIZES)) as job:
+def time_mounts(job: ranks.Job, transport: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
         program = slowfs.build(folder)
-        job.call(make_groups)
         for name in ("wide", "lopsided"):
             with slowfs.mounted(program, tree(name), MOUNT_MS) as mount:
-                title = f"{name}, {MOUNT_MS} ms a request, each directory opened once"
+                title = f"{transport}: {name}, {MOUNT_MS} ms a request, each directory opened once"
                 compare(title, functools.partial(on_mount, job, mount))
-        with slow_server() as bucket:
-            in_bucket = functools.partial(listed, job, bucket.url, storage_options=bucket.options)
-            bucket.serve(f"{number // 50}/{number}" for number in range(500))
-            in_bucket(max(SIZES))  # imports s3fs
-            bucket.serve((f"{number:09d}.jpg" for number in range(S3_KEYS)), latency_ms=S3_MS)
-            title = f"one S3 prefix of {S3_KEYS:,} keys, {S3_MS} ms a request"
-            compare(title, lambda size: in_bucket(size)[0])
+
+
+def time_s3(job: ranks.Job) -> None:
+    with slow_server() as bucket:
+        in_bucket = functools.partial(listed, job, bucket.url, storage_options=bucket.options)
+        bucket.serve(f"{number // 50}/{number}" for number in range(500))
+        in_bucket(max(SIZES))  # imports s3fs
+        bucket.serve((f"{number:09d}.jpg" for number in range(S3_KEYS)), latency_ms=S3_MS)
+        title = f"gloo: one S3 prefix of {S3_KEYS:,} keys, {S3_MS} ms a request"
+        compare(title, lambda size: in_bucket(size)[0])
+
+
+def main() -> None:
+    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    for part in sys.argv[1:] or LAUNCHERS:
+        with LAUNCHERS[part](max(SIZES)) as job:
+            job.call(make_groups)
+            if part == "s3":
+                time_s3(job)
+            else:
+                time_mounts(job, part)
 
 
 if __name__ == "__main__":
