@@ -1,23 +1,19 @@
-"""The datasets beside a plain list of paths: python -m benchmarks.loading [memory] [local] [mount]
+"""A DataLoader worker's memory, beside a plain list of paths: python -m benchmarks.loading
 
-Each goes through a shuffled epoch in a real DataLoader. Nothing is decoded, so a dataset's own cost
-shows in full. The mount needs root and /dev/fuse.
+The other benchmarks of datasets share these rivals.
 """
 
-import argparse
 import multiprocessing
 import os
 import zlib
-from typing import Any, Callable, Container, Dict, List, Tuple
+from typing import Any, Callable, Dict, List, Tuple
 
 from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 import parallel_fs_dataset as pfs
-from tests.tools import slowfs
 
 from .memory import _field
-from .timing import race
-from .trees import even, tree, workspace
+from .trees import tree
 
 PLAIN = "plain list of paths"
 BATCH_SIZE = 128
@@ -54,19 +50,6 @@ RIVALS: Dict[str, Callable[..., Any]] = {
 }
 
 
-def filled_tree(count: int, size: int) -> str:
-    """Return the root of 16 folders of random files, making it if need be."""
-    root = os.path.join(workspace(), f"filled-{count}-{size}")
-    if not os.path.isdir(root):
-        for directory, files in even(16, count // 16):
-            os.makedirs(f"{root}.partial/{directory}", exist_ok=True)
-            for number in range(files):
-                with open(f"{root}.partial/{directory}/img_{number:012d}.bin", "wb") as file:
-                    file.write(os.urandom(size))
-        os.rename(root + ".partial", root)
-    return root
-
-
 def ends(contents: bytes) -> int:
     return zlib.crc32(contents[:16] + contents[-16:], len(contents))
 
@@ -80,36 +63,6 @@ def loader_of(dataset: Any, workers: int, **options: Any) -> DataLoader:
         dataset.set_epoch(int.from_bytes(os.urandom(4), "big"))
     shuffle = not isinstance(dataset, IterableDataset)
     return DataLoader(dataset, BATCH_SIZE, shuffle, num_workers=workers, **options)
-
-
-def rates(title: str, root: str, workers: int, rounds: int, once: Container[str] = ()) -> None:
-    datasets = {name: make(root, ends, read="bytes") for name, make in RIVALS.items()}
-    options = {"collate_fn": checksum, "multiprocessing_context": "fork" if workers else None}
-    epochs = {
-        name: lambda dataset=dataset: sum(loader_of(dataset, workers, **options))
-        for name, dataset in datasets.items()
-    }
-    epochs["pfs.Dataset"]()  # warms the page cache
-    seconds = race(epochs, rounds, once)
-    print(f"\n{title}, num_workers={workers}")
-    for name, taken in seconds.items():
-        rate, ratio = len(datasets[name]) / taken, seconds[PLAIN] / taken
-        print(f"  {name:<22} {rate:9,.0f} samples/s {ratio:6.2f}x", flush=True)
-
-
-def local() -> None:
-    for count, size in [(40_000, 4_000), (8_000, 110_000)]:
-        title = f"local disk, {count:,} files of {size // 1000} kB"
-        for workers in (0, 2):
-            rates(title, filled_tree(count, size), workers, rounds=5)
-
-
-def mount() -> None:
-    if slowfs.obstacle():
-        print(f"\nleft out: {slowfs.obstacle()}")
-        return
-    with slowfs.mounted(slowfs.build(workspace()), filled_tree(4096, 110_000), 2) as mounted:
-        rates("2 ms mount, 4,096 files of 110 kB", mounted.path, workers=2, rounds=3, once=[PLAIN])
 
 
 def private_bytes() -> int:
@@ -137,7 +90,7 @@ def _epoch_of_paths(name: str, sender: Any) -> None:
     sender.send((sum(checksums), max(grown)))
 
 
-def memory() -> None:
+def main() -> None:
     """Each rival gets a process of its own, so that none has the heap that another left."""
     context, checksums = multiprocessing.get_context("fork"), set()
     print("\na forked worker's private memory: growth in an epoch of 1,000,000 paths")
@@ -152,17 +105,6 @@ def memory() -> None:
         print(f"  {name:<22} {grown / 1e6:9.1f} MB", flush=True)
     if len(checksums) != 1:
         raise SystemExit("the samples differ")
-
-
-def main() -> None:
-    cases = {case.__name__: case for case in (memory, local, mount)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default all")
-    chosen = parser.parse_args().cases or cases
-    if set(chosen) - set(cases):
-        parser.error(f"the cases are {', '.join(cases)}")
-    for name in chosen:
-        cases[name]()
 
 
 if __name__ == "__main__":
