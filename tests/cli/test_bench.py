@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from itertools import accumulate
 from unittest.mock import Mock
 
@@ -46,7 +47,9 @@ def test_json_has_each_run_and_says_which_were_first(root, without_torch):
     assert [(row["run"], row["samples"], row["bytes"]) for row in reading] == [
         ("first", 30, 3000),
         ("repeat", 30, 3000),
+        *[("cold", 30, 3000), ("warm", 30, 3000)] * 2,
     ]
+    assert [row["name"] for row in reading[2:]] == ["read_many"] * 2 + ["plain loop"] * 2
     assert all(row["peak_memory_mb"] > 1 for row in listing + reading)
     assert report["seconds_to_first_batch"] > listing[0]["seconds"]
     assert report["left_out"][0].startswith("the DataLoader, which needs torch")
@@ -73,8 +76,18 @@ def test_reading_stops_in_time_and_takes_up_where_it_left_off(tree, slow_mount, 
         "reading"
     ]
 
-    assert [row["run"] for row in reading] == ["first", "first"]
-    assert sum(row["samples"] for row in reading) == mount.requests()["open"] < 100
+    assert [row["run"] for row in reading[:2]] == ["first", "first"]
+    assert sum(row["samples"] for row in reading[:2]) < 100
+    dropped = 2 * reading[1]["samples"]  # opened to make them cold
+    assert sum(row["samples"] for row in reading) + dropped == mount.requests()["open"]
+
+
+def test_url_is_read_through_the_engine_with_no_claim_to_be_cold(root, without_torch):
+    url = "zip://::" + shutil.make_archive(root + "-zipped", "zip", root)
+
+    lines = lines_of("bench", url, "--seconds", 0.001, "-j", 0, env=without_torch)
+
+    assert [line.split()[:2] for line in lines if "read_many" in line] == [["read_many", "repeat"]]
 
 
 def test_batch_times_are_those_of_all_ranks_without_each_ones_first(monkeypatch):

@@ -11,6 +11,7 @@ import time
 from typing import Any, Dict, List, Optional
 
 _REST_FOR_EACH_SECOND_SAMPLING = 20
+_READ_HELPER = b"Name:\tpfsd-read\n"  # it shows all of its parent's memory as its own
 
 
 def _read(path: str) -> bytes:
@@ -22,8 +23,9 @@ def _read(path: str) -> bytes:
 def _process_tree() -> List[int]:
     children: Dict[int, List[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
-        parent = _read(f"/proc/{name}/status").partition(b"\nPPid:")[2].split(None, 1)
-        if parent:
+        status = _read(f"/proc/{name}/status")
+        parent = status.partition(b"\nPPid:")[2].split(None, 1)
+        if parent and not status.startswith(_READ_HELPER):
             children.setdefault(int(parent[0]), []).append(int(name))
     tree = [os.getpid()]
     for pid in tree:

@@ -1,23 +1,29 @@
 """Time reading whole files in shuffled order, through a DataLoader and without one.
 
 Each run continues the order where the last run stopped. So a large dataset is read cold throughout,
-and a run knows whether its files had been read before.
+and a run knows whether its files had been read before. The cold and warm runs come last: they drop
+some files from the page cache, and read those twice.
 """
 
 import collections
 import contextlib
 import errno
 import functools
+import itertools
 import math
+import os
 import time
-from typing import Callable, Counter, Generator, Iterator, List, NamedTuple, Optional
+from typing import Callable, Counter, Generator, Iterator, List, NamedTuple, Optional, Tuple
 
 from ...api import wrap
-from ...errors import Message
+from ...backends.base import Storage
+from ...backends.posix.storage import PosixStorage
+from ...errors import Message, message_of
 from ...index import IndexView
 from ...listing.options import Options
 from ...pool import Job, start_workers
 from ...pool.calls import results_of
+from ...reading import FileReader, read_options
 from ...system.cpus import usable_cpus
 from ...system.heartbeat import Heartbeat
 from ..ranks import Rank
@@ -25,9 +31,13 @@ from . import Result, rate
 from .memory import PeakMemory
 
 _THREADS = 16
+_MOST_COLD_FILES = 20_000
 
 Batches = Iterator[List[int]]  # of positions
 Sizes = Generator[List[int], None, None]  # of the files of each batch that has been read
+Action = Callable[[Storage, bytes], int]  # on one file; returns the bytes that it read
+
+PLAIN_LOOP = "plain loop"
 
 
 class ReadResult(NamedTuple):
@@ -136,16 +146,43 @@ class ReadBenchmark:
         threads = self._options.concurrency or _THREADS
         if not self._index.storage.threads_help:
             threads = min(threads, processes)
-        read = functools.partial(self._read_in_workers, min(processes, threads), threads)
+        read = functools.partial(self._in_workers, _read_once, min(processes, threads), threads)
         return self._measure(f"plain, {threads} at once", read, batch_size)
 
     def serially(self, batch_size: int) -> Result:
-        return self._measure("serial", functools.partial(self._read_in_workers, 1, 1), batch_size)
+        return self._measure(
+            "serial", functools.partial(self._in_workers, _read_once, 1, 1), batch_size
+        )
 
-    def _read_in_workers(self, processes: int, threads: int, batches: Batches) -> Sizes:
+    def through_engine(self, batch_size: int, files: int) -> Iterator[Result]:
+        """Time ``read_many``. On a file system, time it cold and warm beside ``open().read()``."""
+        if not (isinstance(self._index.storage, PosixStorage) and hasattr(os, "posix_fadvise")):
+            yield self._measure("read_many", self._read_in_engine, batch_size)
+            return
+        count, rank = len(self._index), self._rank
+        steps = range(rank.number, min(count, files, _MOST_COLD_FILES), rank.of)
+        plain_loop = functools.partial(self._in_workers, _open_and_read, 0, 1)
+        for name, read in [("read_many", self._read_in_engine), (PLAIN_LOOP, plain_loop)]:
+            batches = list(shuffled(count, steps, batch_size))
+            list(self._in_workers(_drop_from_cache, 0, _THREADS, iter(batches)))
+            result, parts = self._time(name, "cold", read, iter(batches))
+            yield result
+            were_read = itertools.islice(batches, -(-parts[rank.number].samples // batch_size))
+            yield self._time(name, "warm", read, were_read)[0]
+
+    def _read_in_engine(self, batches: Batches) -> Sizes:
+        reader = FileReader([self._index], read_options(self._options.stall_timeout))
+        ours, theirs = itertools.tee(batches)
+        for positions, files in zip(ours, reader.read_groups(theirs)):
+            for position, contents in zip(positions, files):
+                if isinstance(contents, Exception):
+                    raise _unreadable(contents, self._index.path(position))
+            yield [len(contents) for contents in files if isinstance(contents, bytes)]
+
+    def _in_workers(self, action: Action, processes: int, threads: int, batches: Batches) -> Sizes:
         storage, options = self._index.storage, self._options
-        reader = functools.partial(_reader, self._index)
-        job = Job(reader, storage.path, threads, options.stall_timeout)
+        handler = functools.partial(_handler, action, self._index)
+        job = Job(handler, storage.path, threads, options.stall_timeout)
         method = options.start_method or storage.start_method
         with contextlib.closing(start_workers(job, processes, method)) as workers:
             workers.widen()
@@ -154,22 +191,53 @@ class ReadBenchmark:
     def _measure(self, name: str, read: Callable[[Batches], Sizes], batch_size: int) -> Result:
         count, rank, start = len(self._index), self._rank, self._steps_taken
         batches = shuffled(count, range(start + rank.number, start + count, rank.of), batch_size)
-        rank.wait_for_all()
+        result, parts = self._time(name, "", read, batches)
+        self._steps_taken += min(count, max(one.samples for one in parts) * rank.of)
+        run = "first" if self._steps_taken <= count else "mixed" if start < count else "repeat"
+        return {**result, "run": run}
+
+    def _time(
+        self, name: str, run: str, read: Callable[[Batches], Sizes], batches: Batches
+    ) -> Tuple[Result, List[ReadResult]]:
+        """Return the row, and each rank's part of it."""
+        self._rank.wait_for_all()
         with PeakMemory() as memory:
             reading = consume(read, batches, self._seconds)
-        results, peaks = zip(*rank.from_all((reading, memory.megabytes or 0)))
-        self._steps_taken += min(count, max(one.samples for one in results) * rank.of)
-        run = "first" if self._steps_taken <= count else "mixed" if start < count else "repeat"
-        return result_of(name, run, list(results), max(peaks) or None)
+        results, peaks = zip(*self._rank.from_all((reading, memory.megabytes or 0)))
+        return result_of(name, run, list(results), max(peaks) or None), list(results)
 
 
-def _reader(index: IndexView, heartbeat: Heartbeat) -> Callable[[List[int]], List[int]]:
+def _read_once(storage: Storage, path: bytes) -> int:
+    return len(storage.reader.read(path) or b"")
+
+
+def _open_and_read(storage: Storage, path: bytes) -> int:
+    with open(storage.path(path), "rb") as file:
+        return len(file.read())
+
+
+def _drop_from_cache(storage: Storage, path: bytes) -> int:
+    with open(storage.path(path), "rb", buffering=0) as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    return 0
+
+
+def _unreadable(error: Exception, path: str) -> Exception:
+    if not isinstance(error, OSError):
+        return error
+    cause = Message(message_of(error).cause, "exclude it with -E, or add --no-read")
+    return OSError(error.errno or errno.EIO, cause, path)
+
+
+def _handler(
+    action: Action, index: IndexView, heartbeat: Heartbeat
+) -> Callable[[List[int]], List[int]]:
     def size_of(position: int) -> int:
-        heartbeat.start(index.relative(position))
+        path = index.relative(position)
+        heartbeat.start(path)
         try:
-            return len(index.storage.reader.read(index.relative(position)) or b"")
+            return action(index.storage, path)
         except OSError as error:
-            cause = Message(f"{error.strerror or error}", "exclude it with -E, or add --no-read")
-            raise OSError(error.errno or errno.EIO, cause, index.path(position)) from error
+            raise _unreadable(error, index.path(position)) from error
 
     return lambda positions: [size_of(position) for position in positions]

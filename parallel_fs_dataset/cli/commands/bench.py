@@ -16,7 +16,7 @@ from ...version import __version__
 from .. import exits, flags, parser, ranks
 from ..bench import Result, conditions, pydaos_baseline
 from ..bench.listing import ListingBenchmark, default_walker_counts
-from ..bench.reading import ReadBenchmark
+from ..bench.reading import PLAIN_LOOP, ReadBenchmark
 from ..output import messages
 from ..output.destination import show
 from ..output.reports import add_json_flag, counted, show_json, table
@@ -39,6 +39,8 @@ _RUN_LABELS = {
     "first": "cold, unless something else had warmed the caches",
     "mixed": "some of its files had been read by an earlier run",
     "repeat": "an earlier run had warmed the caches",
+    "cold": "its files were dropped from the page cache; x serial compares with the plain loop",
+    "warm": "the same files again, at once",
 }
 
 
@@ -160,7 +162,11 @@ class _Bench:
             for workers in self._workers:
                 self._add("reading", readings.through_loader(workers, batch_size))
         self._add("reading", readings.in_parallel(batch_size))
-        self._add("reading", readings.serially(batch_size))
+        serial = readings.serially(batch_size)
+        self._add("reading", serial)
+        # As many files as one loop gets through in the time.
+        for result in readings.through_engine(batch_size, serial["samples"]):
+            self._add("reading", result)
 
     def run_upstream(self) -> None:
         arguments = self._arguments
@@ -182,6 +188,7 @@ def _figure(value: Optional[float]) -> str:
 
 def _table(title: str, results: List[Result], speed: str, columns: Mapping[str, str]) -> List[str]:
     serial = next(result[speed] for result in results if result["name"] == "serial")
+    plain = {result["run"]: result[speed] for result in results if result["name"] == PLAIN_LOOP}
     rows = [[title, "run", *columns, "x serial", "peak MB"]]
     for result in results:
         name = result["name"] + ("" if result.get("complete", True) else " *")
@@ -189,7 +196,8 @@ def _table(title: str, results: List[Result], speed: str, columns: Mapping[str, 
             result[key] and result[key] * (1000 if heading.endswith(" ms") else 1)
             for heading, key in columns.items()
         ]
-        figures += [serial and result[speed] / serial, result["peak_memory_mb"]]
+        baseline = plain.get(result["run"], serial)
+        figures += [baseline and result[speed] / baseline, result["peak_memory_mb"]]
         rows.append([name, result["run"], *map(_figure, figures)])
     return ["", *table(rows, left=2)]
 
