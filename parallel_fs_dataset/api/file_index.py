@@ -41,6 +41,8 @@ class FileIndex(Sequence[str]):
 
     _alignment: object = None  # the same object in all results of one call of align
 
+    _own_reader: "Optional[FileReader]" = None
+
     def __init__(self, view: IndexView) -> None:
         self._view = view
 
@@ -127,7 +129,7 @@ class FileIndex(Sequence[str]):
 
     def read(self, position: int) -> bytes:
         """Return one file's contents."""
-        return _or_raise(self._reader(DEFAULT_TIMEOUT).read([self._position(position)])[0])
+        return _or_raise(self._reader().read([self._position(position)])[0])
 
     def read_many(
         self, positions: Iterable[int], *, read_timeout: Optional[float] = DEFAULT_TIMEOUT
@@ -138,17 +140,22 @@ class FileIndex(Sequence[str]):
         """
         if isinstance(positions, (str, bytes)) or not hasattr(positions, "__iter__"):
             raise TypeError(f"read_many takes positions, not {positions!r}; for one, use read")
-        reader = self._reader(read_timeout)
+        from ..reading import FileReader, read_options
+
+        reader = FileReader([self._view], read_options(read_timeout))
         return map(_or_raise, reader.read_each(map(self._position, positions)))
 
     def open(self, position: int) -> BinaryIO:
         """Return one file, open for reading and seekable."""
-        return self._reader(DEFAULT_TIMEOUT).open(self._position(position))
+        return self._reader().open(self._position(position))
 
-    def _reader(self, timeout: Optional[float]) -> "FileReader":
-        from ..reading import FileReader, read_options
+    def _reader(self) -> "FileReader":
+        if self._own_reader is None:
+            from ..reading import FileReader, ReadOptions
 
-        return FileReader([self._view], read_options(timeout))
+            self._own_reader = FileReader([self._view], ReadOptions())
+            self._own_reader.keeps_connection = False  # an index has no ``close``
+        return self._own_reader
 
     def _position(self, key: int) -> int:
         return checked_position(key, len(self._view), "files")

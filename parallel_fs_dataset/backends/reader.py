@@ -178,6 +178,10 @@ class Reader(abc.ABC):
         """Say whether another attempt may succeed."""
         return isinstance(error, OSError) and error.errno in TRANSIENT
 
+    def read_at_once(self, path: bytes) -> Optional[bytes]:
+        """Return a whole file if that is sure not to wait. None leaves it to the engine."""
+        return None
+
     def opens_at_once(self, path: bytes) -> bool:
         """Say whether ``open`` is sure not to wait, so that it needs no thread."""
         return False

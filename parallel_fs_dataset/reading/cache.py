@@ -12,6 +12,7 @@ import hashlib
 import os
 import time
 import weakref
+from binascii import hexlify
 from typing import Any, Callable, List, MutableMapping, Optional, Sequence, Tuple
 
 from ..backends.posix.seals import SealedReader
@@ -55,7 +56,7 @@ class LocalCache:
         self,
         location: str,
         paths: List[bytes],
-        stamps: List[int],
+        tags: List[int],
         fetch: Callable[[Sequence[int]], Pending],
         limit: float,
         timeout: float,
@@ -64,35 +65,31 @@ class LocalCache:
         if self._stalled:
             return fetch(range(len(paths)))
         names = _names(location, paths)
-        outcomes = self._read(names, stamps, limit, timeout)
+        reads = self._reader.start_sealed(names, tags, limit) or start_in_lane(
+            self._reader, self._reader.requests(names, tags), limit
+        )
+        if reads.complete:
+            return Finished(reads.finish())
+        if not Deadline(timeout).wait(reads.wait, reads.progress):
+            reads.give_up()
+            self._stall(timeout)
+            return fetch(range(len(paths)))
+        outcomes = reads.finish()
         missing = [at for at, outcome in enumerate(outcomes) if isinstance(outcome, Exception)]
         if not missing:
             return Finished(outcomes)
 
         def store(fetched: List[Outcome]) -> List[Outcome]:
             copies = [
-                Copy(names[at], contents, stamps[at])
+                Copy(names[at], contents, tags[at])
                 for at, contents in zip(missing, fetched)
-                if isinstance(contents, bytes) and stamps[at] != UNKNOWN
+                if isinstance(contents, bytes) and tags[at] != UNKNOWN
             ]
             if copies and not self._stalled and time.monotonic() >= self._rests_until:
                 self._write(copies, timeout)
             return fetched
 
         return Gathered(outcomes, [(missing, Mapped(fetch(missing), store))])
-
-    def _read(
-        self, names: List[bytes], stamps: List[int], limit: float, timeout: float
-    ) -> List[Outcome]:
-        """Return an error for each miss."""
-        reads = self._reader.start_sealed(names, stamps, limit) or start_in_lane(
-            self._reader, self._reader.requests(names, stamps), limit
-        )
-        if reads.complete or Deadline(timeout).wait(reads.wait, reads.progress):
-            return reads.finish()
-        reads.give_up()
-        self._stall(timeout)
-        return [TimeoutError()] * len(names)
 
     def _write(self, copies: List[Copy], timeout: float) -> None:
         writer = self._writer.get(lambda: CacheWriter(os.fsencode(self._own_folder), self._size))
@@ -128,6 +125,8 @@ class LocalCache:
 
 
 def _names(location: str, paths: List[bytes]) -> List[bytes]:
+    """Write 16 bytes of each hash in hex. A slash and a NUL take the place of two of the digits."""
     place, blake2s = os.fsencode(location) + b"\0", hashlib.blake2s
-    digests = [blake2s(place + path).hexdigest().encode() for path in paths]
-    return [digest[:2] + b"/" + digest[2:32] for digest in digests]
+    names = bytearray(hexlify(b"".join([blake2s(place + path).digest()[:16] for path in paths])))
+    names[2::32], names[31::32] = b"/" * len(paths), b"\0" * len(paths)
+    return bytes(names[:-1]).split(b"\0")

@@ -20,7 +20,7 @@ _KEPT_FREE = 0.1  # of the disk's blocks and inodes, where no size is given
 class Copy(NamedTuple):
     name: bytes  # "ab/cdef..."
     contents: bytes
-    stamp: int
+    tag: int
 
 
 class CacheWriter:
@@ -115,7 +115,7 @@ def _write(copy: Copy, folder: int) -> None:
             os.mkdir(os.path.dirname(copy.name), 0o700, dir_fd=folder)
         descriptor = os.open(copy.name, flags, 0o600, dir_fd=folder)
     try:
-        seal = seal_of(copy.contents, copy.stamp)
+        seal = seal_of(copy.contents, copy.tag)
         size = len(copy.contents) + SEAL_SIZE
         written = os.writev(descriptor, [copy.contents, seal])
         while written < size:  # a write stops at 2 GiB, and short of an error

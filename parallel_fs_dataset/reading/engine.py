@@ -57,6 +57,8 @@ class _Chunk(NamedTuple):
 class _Engine(Generic[Key]):
     """It learns how large the files are, so keep one for each dataset. It pickles and forks."""
 
+    keeps_connection = True  # once it has read, closing another dataset does not disconnect
+
     def __init__(self, source: Source[Key], options: ReadOptions) -> None:
         self.options = options
         self.waited = False  # for the latest read
@@ -68,14 +70,17 @@ class _Engine(Generic[Key]):
 
     def open(self, key: Key, timeout: Optional[float] = None) -> BinaryIO:
         """Open a seekable file within the timeout, which does not cover reading from it."""
-        _in_use.add(self)
+        self._note_use()
         return self._source.open(key, timeout or self.options.timeout)
 
     def read(self, keys: Sequence[Key], timeout: Optional[float] = None) -> List[Contents]:
         """Return these files' bytes, or the error that reading each one raised."""
         if len(keys) != 1:
             return list(self._stream(iter([list(keys)]), timeout or self.options.timeout))
-        _in_use.add(self)
+        contents = None if self.waited else self._source.read_at_once(keys[0])
+        if contents is not None:
+            return [contents]
+        self._note_use()
         return [self._read_alone(keys[0], timeout or self.options.timeout)]
 
     def read_each(self, keys: Iterable[Key]) -> Generator[Contents, None, None]:
@@ -101,6 +106,10 @@ class _Engine(Generic[Key]):
         others = [storage for other in _in_use for storage in other._source.storages]
         self._source.close(lambda storage: disconnect and all(storage is not s for s in others))
 
+    def _note_use(self) -> None:
+        if self.keeps_connection:
+            _in_use.add(self)
+
     def _chunk_files(self) -> int:
         return max(_CHUNK_FILES, *(storage.reader.batch_size for storage in self._source.storages))
 
@@ -111,7 +120,7 @@ class _Engine(Generic[Key]):
     def _stream(
         self, lists: Iterator[List[Key]], timeout: float
     ) -> Generator[Contents, None, None]:
-        _in_use.add(self)
+        self._note_use()
         window: Deque[_Chunk] = collections.deque()
         files, size, files_ahead = 0, 0.0, self._files_ahead()
         upcoming: List[Key] = []

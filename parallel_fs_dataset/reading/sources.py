@@ -21,12 +21,13 @@ from typing import (
 
 from ..backends.base import Storage
 from ..backends.reader import DerivedReader, Fetch, Outcome
-from ..index.view import IndexView
-from ..packed import numbers_in
+from ..index.view import IndexView, sections_of
+from ..packed import numbers_in, pack_numbers
+from ..packed.keys import paths_at
 from ..system.shared_memory import SharedBytes
 from .attempts import open_with_retries, start_reads
 from .pending import Gathered, Mapped, Pending, timed_out
-from .versions import UNKNOWN, ask_stamps, stamp_of, stamps_of
+from .versions import UNKNOWN, ask_tags, tag_of, tags_of
 
 if TYPE_CHECKING:
     from .cache import LocalCache
@@ -38,6 +39,10 @@ Kind = TypeVar("Kind", bound=Hashable)
 def derived_reader(view: IndexView) -> Optional[DerivedReader]:
     """Return the reader for a view whose files lie inside other files."""
     return None
+
+
+def _take(numbers: Sequence[int], places: List[int]) -> List[int]:
+    return [numbers[at] for at in places]
 
 
 def _slots_by(kinds: Iterable[Kind]) -> Dict[Kind, List[int]]:
@@ -58,6 +63,10 @@ class Source(abc.ABC, Generic[Key]):
 
     @abc.abstractmethod
     def open(self, key: Key, timeout: float) -> BinaryIO: ...
+
+    def read_at_once(self, key: Key) -> Optional[bytes]:
+        """A short cut for one file in the page cache, where a chunk's set-up would cost more."""
+        return None
 
     def sizes(self, keys: List[Key]) -> Optional[List[int]]:
         """Return the files' sizes, if the index has them all."""
@@ -94,25 +103,25 @@ class _OneStorage(Source[Key]):
         if self._cache is None:
             return self._start_uncached(keys, limit, timeout)
         relatives = self._relatives(keys)
-        stamps = self._known_stamps(keys)
-        if UNKNOWN in stamps:
-            failed = ask_stamps(self._storage.reader, relatives, stamps, timeout)
-            self._keep_stamps(keys, stamps)
+        tags = self._known_tags(keys)
+        if UNKNOWN in tags:
+            failed = ask_tags(self._storage.reader, relatives, tags, timeout)
+            self._keep_tags(keys, tags)
             if failed:
                 return failed
 
         def fetch(slots: Sequence[int]) -> Pending:
             return self._start_uncached([keys[at] for at in slots], limit, timeout)
 
-        return self._cache.start(self._location, relatives, stamps, fetch, limit, timeout)
+        return self._cache.start(self._location, relatives, tags, fetch, limit, timeout)
 
     def _start_uncached(self, keys: List[Key], limit: float, timeout: float) -> Pending:
         return start_reads(self._storage.reader, self._relatives(keys), limit, timeout)
 
-    def _known_stamps(self, keys: List[Key]) -> List[int]:
+    def _known_tags(self, keys: List[Key]) -> List[int]:
         return [UNKNOWN] * len(keys)
 
-    def _keep_stamps(self, keys: List[Key], stamps: List[int]) -> None:
+    def _keep_tags(self, keys: List[Key], tags: List[int]) -> None:
         pass
 
 
@@ -128,20 +137,27 @@ class ViewSource(_OneStorage[int]):
         super().__init__(view.storage, cache)
         self._view = view
         self._derived = derived_reader(view)
+        self._rows_are_keys = isinstance(view.selection, range) and view.rows == range(len(view))
         # What the storage says of a file's version is shared with workers, so it is asked once.
         self._asked: Optional[SharedBytes] = None
         if cache is not None and None in map(view.table.column, ("sizes", "mtimes")) and len(view):
             self._asked = SharedBytes.zeros(8 * len(view))
 
+    def read_at_once(self, key: int) -> Optional[bytes]:
+        if self._cache is not None or self._derived is not None:
+            return None
+        return self._storage.reader.read_at_once(self._relatives([key])[0])
+
     def _rows(self, keys: List[int]) -> List[int]:
-        return list(map(self._view.rows.__getitem__, keys))
+        return keys if self._rows_are_keys else _take(self._view.rows, keys)
 
     def _column(self, name: str, rows: List[int]) -> Optional[List[int]]:
         column = self._view.table.column(name)
-        return None if column is None else list(map(numbers_in(column).__getitem__, rows))
+        return None if column is None else _take(numbers_in(column), rows)
 
     def _relatives(self, keys: List[int]) -> List[bytes]:
-        return list(map(self._view.table.path, self._rows(keys)))
+        packed = paths_at(sections_of(self._view.table), pack_numbers(self._rows(keys)), b"")
+        return packed[:-1].split(b"\0")
 
     def sizes(self, keys: List[int]) -> Optional[List[int]]:
         if self._view.table.column("sizes") is None:
@@ -171,25 +187,23 @@ class ViewSource(_OneStorage[int]):
         fetched = parts[0][1] if len(parts) == 1 else Gathered([None] * len(fetches), parts)
         return Mapped(fetched, functools.partial(_unpacked, fetches))
 
-    def _known_stamps(self, keys: List[int]) -> List[int]:
+    def _known_tags(self, keys: List[int]) -> List[int]:
         rows = self._rows(keys)
         if self._asked is None:
-            stamps = stamps_of(
-                self._column("sizes", rows) or [], self._column("mtimes", rows) or []
-            )
+            tags = tags_of(self._column("sizes", rows) or [], self._column("mtimes", rows) or [])
         else:
             with memoryview(self._asked.memory).cast("Q") as asked:
-                stamps = [asked[key] for key in keys]
+                tags = [asked[key] for key in keys]
         if self._derived is None:
-            return stamps
+            return tags
         versions = map(self._derived.version_of, rows)
-        return [own if held is None else stamp_of(held) for own, held in zip(stamps, versions)]
+        return [own if held is None else tag_of(held) for own, held in zip(tags, versions)]
 
-    def _keep_stamps(self, keys: List[int], stamps: List[int]) -> None:
+    def _keep_tags(self, keys: List[int], tags: List[int]) -> None:
         if self._asked is not None:
             with memoryview(self._asked.memory).cast("Q") as asked:
-                for key, stamp in zip(keys, stamps):
-                    asked[key] = stamp
+                for key, tag in zip(keys, tags):
+                    asked[key] = tag
 
 
 def _unpacked(fetches: List[Fetch], fetched: List[Outcome]) -> List[Outcome]:
@@ -221,6 +235,10 @@ class JoinedSource(Source[int]):
     def open(self, key: int, timeout: float) -> BinaryIO:
         number = self._number_of(key)
         return self._sources[number].open(key - self._starts[number], timeout)
+
+    def read_at_once(self, key: int) -> Optional[bytes]:
+        number = self._number_of(key)
+        return self._sources[number].read_at_once(key - self._starts[number])
 
     def _parts(self, keys: List[int]) -> Iterator[Tuple[ViewSource, List[int], List[int]]]:
         for number, slots in _slots_by(map(self._number_of, keys)).items():

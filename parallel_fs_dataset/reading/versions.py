@@ -1,4 +1,4 @@
-"""Stamps: a file's version as one 64-bit number, which a copy in the local cache must match."""
+"""Tags: a file's version as one 64-bit number, which a copy in the local cache must match."""
 
 import math
 import struct
@@ -25,16 +25,16 @@ _SPREAD = 0x9E3779B97F4A7C15  # odd, so that no two sizes give one product
 _PACKED = struct.Struct("2q")
 
 
-def stamps_of(sizes: Sequence[int], mtimes: Sequence[int]) -> List[int]:
+def tags_of(sizes: Sequence[int], mtimes: Sequence[int]) -> List[int]:
     return [((size + 1) * _SPREAD + mtime) & _MASK for size, mtime in zip(sizes, mtimes)]
 
 
-def stamp_of(version: Version) -> int:
-    return stamps_of([version.size], [version.mtime + zlib.crc32(version.etag.encode())])[0]
+def tag_of(version: Version) -> int:
+    return tags_of([version.size], [version.mtime + zlib.crc32(version.etag.encode())])[0]
 
 
 class _VersionReader(Reader):
-    """Gives each file's stamp as its contents, so that asking has a read's deadline and retries."""
+    """Gives each file's tag as its contents, so that asking has a read's deadline and retries."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
@@ -58,19 +58,19 @@ class _VersionReader(Reader):
         return self._reader.is_transient(error)
 
 
-def ask_stamps(
-    reader: Reader, paths: List[bytes], stamps: List[int], timeout: float
+def ask_tags(
+    reader: Reader, paths: List[bytes], tags: List[int], timeout: float
 ) -> Optional[Pending]:
-    """Fill in the unknown stamps that the storage can give. Return the outcomes if it stalls.
+    """Fill in the unknown tags that the storage can give. Return the outcomes if it stalls.
 
     Any other error is left for the read itself to meet.
     """
-    slots = [at for at, stamp in enumerate(stamps) if stamp == UNKNOWN]
+    slots = [at for at, tag in enumerate(tags) if tag == UNKNOWN]
     asking = start_reads(_VersionReader(reader), [paths[at] for at in slots], math.inf, timeout)
     outcomes: List[Outcome] = [None] * len(paths)
     for at, answer in zip(slots, asking.outcomes()):
         if isinstance(answer, bytes) and answer:
-            stamps[at] = stamp_of(Version(*_PACKED.unpack(answer)))
+            tags[at] = tag_of(Version(*_PACKED.unpack(answer)))
         elif timed_out(answer):
             outcomes[at] = answer
     return Finished(outcomes) if any(outcomes) else None

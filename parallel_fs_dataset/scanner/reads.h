@@ -28,7 +28,7 @@ struct extent { int64_t offset, length, size, mtime; }; /* a size of -1 accepts 
 struct file {
     const char *path;
     struct extent extent;
-    uint64_t stamp;
+    uint64_t tag;
     _Atomic enum state state;
     int descriptor, error;
     bool regular;
@@ -41,7 +41,7 @@ struct batch {
     struct batch *next;
     const char *prefix;
     int root;    /* the prefix, open, if it is on a local disk; otherwise -1 */
-    bool sealed; /* each file ends in its checksum plus its stamp, as reading/cache.py writes it */
+    bool sealed; /* each file ends in its checksum plus its tag, as backends/posix/seals.py has it */
     uid_t owner; /* of sealed files: another user could forge a seal */
     size_t count, cursor, queued;
     int threads;

@@ -42,7 +42,7 @@ uint64_t checksum(const char *data, size_t size) {
 }
 
 static bool seal_holds(const struct file *file, const char *data, size_t size, const char *seal) {
-    uint64_t expected = checksum(data, size) + file->stamp;
+    uint64_t expected = checksum(data, size) + file->tag;
     return !memcmp(&expected, seal, SEAL_SIZE);
 }
 

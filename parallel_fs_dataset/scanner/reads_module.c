@@ -26,7 +26,7 @@ static int to_bytes_span(PyObject *object, struct span *span) {
 }
 
 /* The batch has its own copy of the paths, as its threads may outlive the call. */
-static struct batch *new_batch(const char *prefix, struct span paths, struct span extents, struct span stamps) {
+static struct batch *new_batch(const char *prefix, struct span paths, struct span extents, struct span tags) {
     size_t count = 0, prefix_size = strlen(prefix) + 1;
     for (struct span rest = paths; rest.size; count++) pop_name(&rest);
     struct batch *batch = calloc(1, sizeof *batch + count * sizeof(struct file) + prefix_size + paths.size);
@@ -38,7 +38,7 @@ static struct batch *new_batch(const char *prefix, struct span paths, struct spa
     batch->unfinished = (int)count;
     batch->references = 1;
     batch->root = -1;
-    if ((batch->sealed = stamps.size)) batch->owner = geteuid();
+    if ((batch->sealed = tags.size)) batch->owner = geteuid();
     for (size_t at = 0; at < count; at++) {
         struct file *file = &batch->files[at];
         file->path = pop_name(&paths).data;
@@ -46,7 +46,7 @@ static struct batch *new_batch(const char *prefix, struct span paths, struct spa
         file->extent = (struct extent){0, WHOLE_FILE, -1, -1};
         if (at < extents.size / sizeof file->extent)
             memcpy(&file->extent, extents.data + at * sizeof file->extent, sizeof file->extent);
-        if (at < stamps.size / SEAL_SIZE) memcpy(&file->stamp, stamps.data + at * SEAL_SIZE, SEAL_SIZE);
+        if (at < tags.size / SEAL_SIZE) memcpy(&file->tag, tags.data + at * SEAL_SIZE, SEAL_SIZE);
     }
     return batch;
 }
@@ -101,14 +101,14 @@ FUNCTION(start_reads) {
     const char *prefix;
     unsigned long long device;
     int how;
-    struct span paths, extents, stamps;
+    struct span paths, extents, tags;
     long long allowance;
     if (!PyArg_ParseTuple(args, "yKiO&O&O&L", &prefix, &device, &how, to_bytes_span, &paths, to_bytes_span,
-                          &extents, to_bytes_span, &stamps, &allowance))
+                          &extents, to_bytes_span, &tags, &allowance))
         return NULL;
     if (paths.size && paths.data[paths.size - 1])
         return PyErr_Format(PyExc_ValueError, "packed names must end in a NUL");
-    struct batch *batch = new_batch(prefix, paths, extents, stamps);
+    struct batch *batch = new_batch(prefix, paths, extents, tags);
     if (!batch) return PyErr_NoMemory();
     batch->allowance = allowance;
     PyObject *results = PyList_New((Py_ssize_t)batch->count);
@@ -133,6 +133,25 @@ FUNCTION(start_reads) {
     Py_DecRef(results);
     errno = error;
     return error ? PyErr_SetFromErrno(PyExc_OSError) : NULL;
+}
+
+/* Return one whole file if it can be had without waiting, and otherwise None. */
+FUNCTION(read_cached) {
+    const char *prefix, *path;
+    unsigned long long device;
+    int how;
+    if (!PyArg_ParseTuple(args, "yKiy", &prefix, &device, &how, &path)) return NULL;
+    struct span none = {0};
+    struct batch *batch = new_batch(prefix, (struct span){path, strlen(path) + 1}, none, none);
+    PyObject *results = batch ? Py_BuildValue("[O]", Py_None) : PyErr_NoMemory();
+    if (results && (batch->root = open_root(prefix, device)) >= 0) {
+        batch->allowance = INT64_MAX;
+        read_cached_files(batch, 0, 1, how, results);
+    }
+    if (batch) release_batch(batch);
+    PyObject *contents = results ? PySequence_GetItem(results, 0) : NULL;
+    Py_DecRef(results);
+    return contents;
 }
 
 FUNCTION(wait_for_reads) {
@@ -206,6 +225,6 @@ FUNCTION(checksum) {
 #define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 PyMethodDef reads_methods[] = {
-    METHOD(checksum), METHOD(finish_reads), METHOD(open_cached), METHOD(start_reads),
-    METHOD(stop_idle_threads), METHOD(wait_for_reads), {0},
+    METHOD(checksum), METHOD(finish_reads), METHOD(open_cached), METHOD(read_cached),
+    METHOD(start_reads), METHOD(stop_idle_threads), METHOD(wait_for_reads), {0},
 };

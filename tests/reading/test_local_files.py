@@ -5,7 +5,9 @@ import itertools
 import multiprocessing
 import os
 import random
+import shutil
 import signal
+import tempfile
 import threading
 
 import pytest
@@ -58,6 +60,7 @@ def test_files_of_any_size_come_whole_and_in_order(each_twin, tree, request, whe
     contents = listed(root, stat=stat).read_many(order)
 
     assert list(contents) == [files[f"{at:02d}"] for at in order]
+    assert list(map(listed(root).read, range(len(files)))) == list(files.values())
 
 
 def test_file_larger_than_one_piece_and_one_move_is_whole(each_twin, tree):
@@ -118,11 +121,15 @@ def test_path_that_starts_with_a_slash_stays_below_the_root(each_twin, tree):
 
 
 @needs_c
-def test_warm_files_get_no_thread_and_are_not_read_past_their_chunk(tree):
+def test_warm_files_get_no_thread_and_are_not_read_past_their_chunk(tree, request):
     root = tree(NAMES)
+    if not storage_for(root).reader.opens_at_once(b"000"):  # an overlay, as in a container
+        folder = tempfile.TemporaryDirectory(dir="/dev/shm")
+        request.addfinalizer(folder.cleanup)
+        root = shutil.copytree(root, folder.name + "/files")
     index = listed(root, stat=True)
     if not storage_for(root).reader.opens_at_once(b"000"):
-        pytest.skip("needs Linux 5.12 and a local disk")
+        pytest.skip("needs Linux 5.12")
     wait_until(lambda: not reading_threads())
     contents = index.read_many(range(100))
     assert next(contents) == b"000"

@@ -43,13 +43,13 @@ class NativeRoot:
         """The empty path is the root itself, which may be a file."""
         return self.base + relative if relative else self.base[:-1] or self.base
 
-    def start(self, requests: Sequence[Any], limit: float, stamps: bytes = b"") -> Optional[Reads]:
+    def start(self, requests: Sequence[Any], limit: float, tags: bytes = b"") -> Optional[Reads]:
         try:
             paths, extents = b"\0".join(requests), b""
         except TypeError:  # there is a range
             paths = b"\0".join(map(path_of, requests))
             extents = array.array("q", itertools.chain(*map(_extent, requests))).tobytes()
-        return self._start(requests, paths, extents, stamps, limit * len(requests))
+        return self._start(requests, paths, extents, tags, limit * len(requests))
 
     def start_versions(self, paths: Sequence[bytes]) -> Optional[Reads]:
         extent = array.array("q", [0, _VERSION_ONLY, -1, -1]).tobytes()
@@ -60,7 +60,7 @@ class NativeRoot:
         requests: Sequence[Request],
         paths: bytes,
         extents: bytes,
-        stamps: bytes,
+        tags: bytes,
         allowance: float,
         in_threads: bool = False,
     ) -> Optional[Reads]:
@@ -71,13 +71,20 @@ class NativeRoot:
         size = int(allowance) if allowance < sys.maxsize else sys.maxsize
         try:
             outcomes, batch = _native.start_reads(
-                self.base, device, how, paths + b"\0", extents, stamps, size
+                self.base, device, how, paths + b"\0", extents, tags, size
             )
         except OSError:  # no thread could be started
             return None
         if batch is not None:
             _exit_hook.get(_end_helper_at_exit)
         return _NativeReads(self, requests, outcomes, batch, on_disk=bool(device))
+
+    def read_cached(self, path: bytes) -> Optional[bytes]:
+        device, how = self._disk or _NOT_LOCAL
+        if _native is None or how == _NOT_AT_ALL:
+            return None
+        contents: Optional[bytes] = _native.read_cached(self.base, device, how, path)
+        return contents
 
     def is_cached(self, path: bytes) -> bool:
         """Say whether this is a regular file that a local disk can open without waiting."""

@@ -50,6 +50,9 @@ class PosixReader(Reader):
     def open(self, path: bytes) -> BinaryIO:
         return open(self._path(path), "rb")
 
+    def read_at_once(self, path: bytes) -> Optional[bytes]:
+        return self._root.read_cached(path)
+
     def opens_at_once(self, path: bytes) -> bool:
         return self._root.is_cached(path)
 
@@ -62,7 +65,9 @@ class PosixReader(Reader):
     ) -> Optional[bytes]:
         try:
             with contextlib.ExitStack() as stack:
-                return self._read(request, *self._open(request, stack, progress), progress, limit)
+                return self._read_file(
+                    request, *self._open_file(request, stack, progress), progress, limit
+                )
         except OSError as error:
             path = self._path(path_of(request))
             raise OSError(error.errno or errno.EIO, error.strerror, path) from None
@@ -73,14 +78,14 @@ class PosixReader(Reader):
         with contextlib.ExitStack() as stack:
             files = []
             for request in requests:
-                descriptor, size = self._open(request, stack, progress)
+                descriptor, size = self._open_file(request, stack, progress)
                 files.append((request, descriptor, size))
                 if hasattr(os, "posix_fadvise") and 0 < size <= min(limit, _LARGEST_ADVICE):
                     offset = request.offset if isinstance(request, Range) else 0
                     os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
-            return [self._read(*file, progress, limit) for file in files]
+            return [self._read_file(*file, progress, limit) for file in files]
 
-    def _open(
+    def _open_file(
         self, request: Request, stack: contextlib.ExitStack, progress: Progress
     ) -> Tuple[int, int]:
         """Return a descriptor at the first byte to read, and the number of bytes."""
@@ -98,7 +103,7 @@ class PosixReader(Reader):
         os.lseek(descriptor, request.offset, os.SEEK_SET)
         return descriptor, request.length
 
-    def _read(
+    def _read_file(
         self, request: Request, descriptor: int, size: int, progress: Progress, limit: float
     ) -> Optional[bytes]:
         read = functools.partial(os.read, descriptor)
