@@ -67,6 +67,10 @@ def remove_directories(manifest: Manifest, storage: Storage, pieces: List[bytes]
     def of_kind(kind: int, paths: List[bytes]) -> List[bytes]:
         return [x for x, its in zip(paths, manifest.lookups.kinds(paths, [storage])) if its == kind]
 
+    # Most lists have one extension throughout. Unless a folder has it too, no path is a parent.
+    end = _ending(next(_all(pieces), b""))
+    if end and all(x.count(end + b"\0") == x.count(0) and end + b"/" not in x for x in pieces):
+        return b""
     parents = {b"", *{path.rpartition(b"/")[0] for path in _all(pieces)}}
     unmarked = parents.intersection(_all(pieces))
     # In a bucket, "a" can be a file although "a/b" is one too.

@@ -44,6 +44,10 @@ def test_find_with_a_line_feed_in_a_name(read, tree):
     assert sorted(read(subprocess.check_output(["find", root]), root).relpaths()) == names
 
 
+def test_a_directory_may_be_named_like_the_files(read, tree):
+    assert read("a.jpg\na.jpg/1.jpg\n", tree(["a.jpg/1.jpg"])).relpaths() == ["a.jpg/1.jpg"]
+
+
 def test_directories_take_their_cells_with_them(read):
     index = read("path,size\n.,\ncat,\ncat/1.jpg,5\ndog/,\n", "/not/mounted")
 
