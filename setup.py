@@ -61,6 +61,7 @@ setup(
             "paramiko",
             "pyftpdlib",
             "requests",
+            "zstandard",
         ],
     },
     entry_points={"console_scripts": ["pfsd = parallel_fs_dataset.cli:main"]},

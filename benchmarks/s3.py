@@ -1,4 +1,4 @@
-"""Time S3 and archives against their peers: python -m benchmarks.s3 [CASE ...]
+"""Time S3 against its peers: python -m benchmarks.s3 [CASE ...]
 
 S3 is tests/tools/slow_s3.py on loopback. Each line gives the median seconds, and how many times
 longer that is than ours. A peer that lists serially takes half a minute or more, and runs once.
@@ -9,8 +9,6 @@ import json
 import os
 import random
 import sys
-import tempfile
-import zipfile
 from typing import Any, Callable, Dict, List
 
 import fsspec
@@ -115,21 +113,6 @@ class Cases:
             seconds = race(rivals, self._rounds, once=["fs.cat_file"])
             title = f"An epoch of 1,024 samples, {workers} workers, batches of 64, 20 ms a request"
             print_ratios(title, seconds, OURS)
-
-    def zip(self) -> None:
-        for members in (25_000, 50_000, 100_000):
-            with tempfile.NamedTemporaryFile(suffix=".zip") as file:
-                with zipfile.ZipFile(file.name, "w") as archive:
-                    for name in keys_in(members // 10, members):
-                        archive.writestr(name, b"")
-                rivals = {
-                    OURS: lambda: len(pfs.list_files(f"zip://::{file.name}", progress=False)),
-                    "zipfile, opening it once": lambda: len(zipfile.ZipFile(file.name).namelist()),
-                }
-                seconds = race(rivals, self._rounds)
-            print_ratios(
-                f"A zip of {members:,} members in {members // 10:,} folders", seconds, OURS
-            )
 
 
 def main() -> None:

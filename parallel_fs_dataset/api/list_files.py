@@ -27,6 +27,7 @@ def list_files(root: Root, **options: "Unpack[ListingOptions]") -> FileIndex:
         hidden: also list names that start with a dot, and ``__MACOSX``. Default False.
         max_depth: 1 lists only the files directly in the root.
         follow_symlinks: default True. False leaves links out.
+        archives: list each tar and zip as a folder of that name. Default False.
         stat: also record sizes and mtimes. Default False.
         trust_extensions: where the storage gives no entry types, take a name that matches
             ``extensions`` for a file without asking. Default False.

@@ -27,6 +27,9 @@ def storage_for(
     text = os.fsdecode(root)
     if not text or "\0" in text:
         raise ValueError(f"root {text!r} is not a path; use '.' for the current folder")
+    if storage_options and "zip://" not in text.lower():
+        # This one is for the zips that archives=True opens, and a driver would refuse it.
+        storage_options = {k: v for k, v in storage_options.items() if k != "metadata_encoding"}
     if text.lower().startswith("daos:/"):
         from .daos.storage import storage_for_url as daos_storage
 

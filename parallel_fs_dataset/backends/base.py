@@ -16,6 +16,7 @@ from .reader import Reader
 class Storage(ABC):
     root: str  # absolute, and without secrets: it is shown and saved
     suffix = ""  # what follows a relative path in a full one: the rest of a chained URL
+    container: "Optional[Storage]" = None  # for zip:// and tar://: the archive's own storage
 
     start_method: Optional[str] = None  # set where the default, fork, is not safe
     threads_help = True  # False where a call holds the GIL, or one connection serialises calls

@@ -174,6 +174,14 @@ class Reader(abc.ABC):
         """Ask the storage about one file. None where it cannot say."""
         return None
 
+    def serves_ranges(self, path: bytes) -> bool:
+        """Say whether a range of this file can be had without fetching all of it."""
+        return True
+
+    def local_path(self, path: bytes) -> Optional[bytes]:
+        """Return the name by which ``os.open`` can open a file, if there is one."""
+        return None
+
     def is_transient(self, error: Exception) -> bool:
         """Say whether another attempt may succeed."""
         return isinstance(error, OSError) and error.errno in TRANSIENT

@@ -6,7 +6,7 @@ starts and forked walkers need not each import it.
 
 from typing import Any, Mapping
 
-from .archives.storage import ARCHIVE_READERS, ArchiveStorage
+from .archives.storage import ARCHIVE_DRIVERS, ArchiveStorage
 from .base import Storage
 from .fsspec.caching import CachingStorage
 from .fsspec.generic import FsspecStorage
@@ -32,7 +32,7 @@ def _storage_at(address: Address) -> Storage:
     if first.is_local:
         return PosixStorage(first.path)
     if len(address.links) > 1:
-        if first.driver_name in ARCHIVE_READERS:
+        if first.driver_name in ARCHIVE_DRIVERS:
             return ArchiveStorage(address, _storage_at(address.inner))
         if first.is_cache:
             return CachingStorage(address, _storage_at(address.inner))

@@ -44,6 +44,7 @@ def add_selection_flags(parser: argparse.ArgumentParser) -> None:
     add("hidden", "-H --hidden", "also names with a leading dot, and __MACOSX", **_const(True))
     add("max_depth", "-d --max-depth", "1 is the root's own files", type=count_from(1), metavar="N")
     add("follow_symlinks", "--no-follow-symlinks", "leave links out", **_const(False))
+    add("archives", "--archives", "list each tar and zip as a folder", **_const(True))
     add("stat", "--stat", "record sizes and mtimes: a request for each file", **_const(True))
     add("stat", "--no-stat", "do not ask for them", **_const(False))
     add(

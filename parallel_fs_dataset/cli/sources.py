@@ -6,9 +6,11 @@ whereas a walker is timed out.
 
 import errno
 import itertools
+import os
 from array import array
 from typing import Callable
 
+from ..backends.archives.naming import has_archive_name
 from ..backends.base import Storage
 from ..backends.lister import Entries
 from ..errors import Message
@@ -28,7 +30,7 @@ def read_source(
     try:
         return lister(storage, options)
     except NotADirectoryError as error:
-        if error.filename != storage.root:
+        if error.filename != storage.root or has_archive_name(os.fsencode(storage.root)):
             raise
     from ..index.file_format.loading import is_index_file, load
 
@@ -51,7 +53,7 @@ def read_source(
 
 def _filtered(index: IndexView, selection: Selection) -> IndexView:
     # An index has hidden names only if they were asked for, so keep them.
-    filters = Filters(selection._replace(hidden=True))
+    filters = Filters(selection._replace(hidden=True, archives=False))
     if not (filters.prunes or selection.extensions):
         return index
     kept = array("q")

@@ -7,6 +7,7 @@ import numpy as np
 from ..packed.numbers import int64_array
 from ..system.shared_memory import freeze
 from ..system.user_warnings import warn
+from .build.members import with_members_of
 from .columns import Column, TextColumn
 from .from_packed import table_of
 from .table import Table
@@ -47,7 +48,9 @@ def _union(*tables: Table) -> "Tuple[Table, List[NDArray[np.int64]]]":
     """
     pieces = (chunk for table in tables for chunk in table.packed_paths(0, len(table)))
     union, rows = table_of(pieces, *(_numbers(tables, name) for name in ("sizes", "mtimes")))
-    return union, np.split(rows, [len(tables[0])])
+    new_rows = np.split(rows, [len(tables[0])])
+    origins = [(table, np.arange(len(table)), new) for table, new in zip(tables, new_rows)]
+    return with_members_of(union, origins), new_rows
 
 
 def _numbers(tables: Sequence[Table], name: str) -> "Optional[NDArray[np.int64]]":

@@ -10,19 +10,38 @@ The buffer has these sections, at offsets that are multiples of 8. Numbers are n
     starts           the number of each directory's first file, then the number of files
     stamps           a record of fixed size for each directory, for refreshing; optional
 
+A table with members of archives always has sizes, and has these too. See ``archives.members``.
+
+    offsets, lengths    a number for each file; lengths is left out if all are 0
+    checks              a uint32 for each file
+    archives            a record for each archive, end to end
+    archive_ends        0, then where each record ends
+    directory_archives  for each directory, the number of its archive from 1, or 0 if it is in none
+
 A mark is the offset of a name. One for every 16th name costs half a byte per file, and not eight.
 """
 
 import bisect
-from typing import Any, Dict, Iterator, Optional, Tuple
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
 
 from ..packed import Files, join_paths, numbers_in
-from ..system.shared_memory import Frozen, view_of
+from ..system.shared_memory import Bytes, Frozen, view_of
 
 MARK_EVERY = 16
 _CHUNK_FILES = 1 << 12  # so that a chunk stays in the CPU's cache
 
+MEMBER_WIDTHS = {"offsets": 8, "lengths": 8, "checks": 4}  # bytes for each file
+ARCHIVE_SECTIONS = (*MEMBER_WIDTHS, "archives", "archive_ends", "directory_archives")
+
 Layout = Dict[str, Tuple[int, int]]  # section: offset, size
+
+
+class MemberColumns(NamedTuple):
+    """Where some files are in their archive. An empty column stands for zeros."""
+
+    offsets: Bytes = b""
+    lengths: Bytes = b""
+    checks: Bytes = b""
 
 
 class Strings:
@@ -69,6 +88,9 @@ class Table:
         self.directories = Strings(
             sections["directories"], sections["directory_marks"], len(self.starts) - 1
         )
+        self.directory_archives = numbers_in(sections.get("directory_archives", b""))
+        self._archive_ends = numbers_in(sections.get("archive_ends", bytes(8)))
+        self.archive_count = len(self._archive_ends) - 1
 
     def __len__(self) -> int:
         return len(self.names)
@@ -78,6 +100,20 @@ class Table:
 
     def column(self, name: str) -> Optional[memoryview]:
         return self.sections.get(name)
+
+    def archive(self, number: int) -> bytes:
+        """Return the packed record of an archive. They are numbered from 1."""
+        start, stop = self._archive_ends[number - 1 : number + 1]
+        return self.sections["archives"][start:stop].tobytes()
+
+    def archive_of(self, directory: int) -> int:
+        """Return the number of the archive that a directory is in, or 0."""
+        return self.directory_archives[directory] if self.archive_count else 0
+
+    def member_columns(self, start: int, stop: int) -> MemberColumns:
+        """Return where these rows are in their archives, without a copy."""
+        widths = MEMBER_WIDTHS.items()
+        return MemberColumns(*(self.sections.get(n, b"")[w * start : w * stop] for n, w in widths))
 
     def directory_of(self, row: int) -> int:
         return bisect.bisect_right(self.starts, row) - 1

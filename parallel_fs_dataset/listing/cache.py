@@ -159,7 +159,8 @@ def _own_path(key: str) -> str:
     folder = os.environ.get("XDG_CACHE_HOME", "")
     if not os.path.isabs(folder):
         folder = "~/.cache"
-    return os.path.join(folder, "parallel_fs_dataset", f"{key[:32]}.v{frame.VERSION}.pfsidx")
+    # The name is the same for every format, so that caches of earlier releases are still found.
+    return os.path.join(folder, "parallel_fs_dataset", f"{key[:32]}.v1.pfsidx")
 
 
 def _would_list(storage: Storage, selection: Selection, path: str) -> bool:

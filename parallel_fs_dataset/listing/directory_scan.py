@@ -11,6 +11,7 @@ from typing import Any, Dict, Iterable, Iterator, List, Optional, Set, Tuple, Un
 from ..backends.lister import Entries, Lister, Part, ScanRequest
 from ..index.stats import FilteredCounts
 from ..packed import (
+    ARCHIVE,
     BROKEN_LINK,
     DIRECTORY,
     FAILED,
@@ -74,6 +75,7 @@ class DirectoryScan:
         self.identities: Set[int] = set()  # of the directories that its path led to
         self.subdirectories: List[bytes] = []
         self.linked_directories: List[bytes] = []
+        self.archives: List[bytes] = []
         self.parts: List[Any] = []
         self.errors: List[Tuple[bytes, OSError, bool]] = []  # path, error, is a dangling link
         self.hidden = 0
@@ -145,6 +147,7 @@ class DirectoryScan:
         for kind, paths in (
             (DIRECTORY, self.subdirectories),
             (LINKED_DIRECTORY, self.linked_directories),
+            (ARCHIVE, self.archives),
         ):
             if kind in kinds:
                 names = unpack(_of_kinds(entries, kinds, kind).names)

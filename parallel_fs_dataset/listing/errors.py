@@ -4,6 +4,7 @@ import errno
 import os
 import re
 
+from ..backends.archives.naming import has_archive_name
 from ..errors import Message, Text, explain, message_of, option, text
 from ..index import IndexView
 
@@ -21,6 +22,7 @@ _ADVICE = {
     errno.ENFILE: text("lower {}", option("concurrency")),
 }
 _ADVICE_AT_ROOT = {errno.ENOENT: _CHECK_THE_PATH, errno.ENOTDIR: "the root must be a folder"}
+ARCHIVE_ADVICE = text("to list an archive as a folder, pass {}", option("archives", True))
 _NO_GLOB = text("a root is never a glob: give its folder, and the pattern as {}", option("include"))
 LOST = Message(
     "its folder lists it, but it cannot be found",
@@ -37,6 +39,12 @@ def explain_failure(error: OSError, path: str, at_root: bool, dangling: bool) ->
         advice = "repair or remove it"
     if not at_root:
         return explain(error, path, text("{}, {}", advice, _OR_SKIP))
+    if code == errno.ENOTDIR and has_archive_name(os.fsencode(path)):
+        return explain(error, path, ARCHIVE_ADVICE)
+    if code == errno.ENOTDIR and any(map(has_archive_name, os.fsencode(path).split(b"/"))):
+        return explain(
+            error, path, "give a folder in an archive as zip://FOLDER::ARCHIVE, or tar://"
+        )
     is_glob = code == errno.ENOENT and re.search(r"[*?\[]", path)
     return explain(error, path, _NO_GLOB if is_glob else _ADVICE_AT_ROOT.get(code, advice))
 
@@ -59,4 +67,6 @@ def nothing_found(index: IndexView) -> FileNotFoundError:
         if count:
             cause = text("{}, {}{} {}", cause, lead, f"{count:,}", reason)
             lead, advice = "", "loosen those options"
+    if has_archive_name(left_out.example):
+        advice = ARCHIVE_ADVICE
     return FileNotFoundError(errno.ENOENT, Message(cause, advice), index.root)

@@ -5,8 +5,10 @@ import itertools
 import re
 from typing import Iterator, List, Optional
 
+from ..backends.archives.naming import archives_among
 from ..backends.lister import Entries
 from ..packed import (
+    ARCHIVE,
     BROKEN_LINK,
     DIRECTORY,
     FAILED,
@@ -92,6 +94,24 @@ class Filters:
 
     def screen(self, entries: Entries) -> bytes:
         """Return the entries' kinds, with HIDDEN, REJECTED or PRUNED for what is not wanted."""
+        if self._selection.archives:
+            return self.screen_with_archives(entries, archives_among(entries.names, entries.kinds))
+        return self._screen_and_choose_folders(entries)
+
+    def screen_with_archives(self, entries: Entries, archives: List[int]) -> bytes:
+        """Judge the files at these positions as directories. Those that pass become ARCHIVE."""
+        if not archives:
+            return self._screen_and_choose_folders(entries)
+        kinds = bytearray(entries.kinds)
+        for at in archives:
+            kinds[at] = DIRECTORY
+        kinds[:] = self._screen_and_choose_folders(entries._replace(kinds=bytes(kinds)))
+        for at in archives:
+            if kinds[at] == DIRECTORY:
+                kinds[at] = ARCHIVE
+        return bytes(kinds)
+
+    def _screen_and_choose_folders(self, entries: Entries) -> bytes:
         kinds = self._screen(entries)
         if self._only_folders and not entries.directory:
             pairs = zip(unpack(entries.names), kinds)

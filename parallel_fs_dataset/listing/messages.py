@@ -13,7 +13,7 @@ class Work(NamedTuple):
     """Directories to walk, in index order; or one directory, and a part of it."""
 
     directories: bytes  # packed
-    part: Any = None  # a back end's token, or StatBatch
+    part: Any = None  # a back end's token, a StatBatch or an ArchiveTask
 
     @property
     def directory_count(self) -> int:
@@ -82,6 +82,7 @@ class Report:
         self.skips: List[Skip] = []
         self.loops: List[bytes] = []  # links to their own ancestors
         self.followed_links: List[Tuple[bytes, Hashable]] = []  # to folders, with their identities
+        self.warnings: List[Tuple[bytes, str]] = []  # of archives, each with the archive's path
         self.directories_given = 0  # in the task
         self.directories = 0
         self.directories_read = 0

@@ -18,6 +18,7 @@ from typing import (
 )
 
 from ..backends import Root
+from ..backends.archives.naming import checked_encoding
 from ..errors import Message, Text, option, text
 from ..index.stats import Stats
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
         hidden: bool
         max_depth: Optional[int]
         follow_symlinks: bool
+        archives: bool
         stat: bool
         trust_extensions: bool
         on_list_error: Literal["raise", "skip"]
@@ -63,6 +65,8 @@ class Selection(NamedTuple):
     stat: bool = False
     trust_extensions: bool = False
     on_list_error: str = "raise"
+    archives: bool = False
+    zip_encoding: Optional[str] = None  # with archives: the storage option metadata_encoding
     # Not an option. For the drop-ins: list FIFOs and dangling links too, as their originals do.
     all_but_directories: bool = False
     # Nor are these. For class folders: of the root's entries, walk only the folders named; or
@@ -219,6 +223,7 @@ CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
     "hidden": check_flag,
     "max_depth": count_from(1),
     "follow_symlinks": check_flag,
+    "archives": check_flag,
     "stat": check_flag,
     "trust_extensions": check_flag,
     "on_list_error": one_of("raise", "skip"),
@@ -244,4 +249,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
             raise TypeError(f"{name!r} is not a listing option; {hint}")
     checked = {name: CHECKS[name](Text(name, option(name).flags), given[name]) for name in given}
     selecting = {name: checked.pop(name) for name in Selection._fields if name in checked}
+    if selecting.get("archives"):
+        encoding = (checked.get("storage_options") or {}).get("metadata_encoding")
+        selecting["zip_encoding"] = checked_encoding(encoding)
     return Options(Selection(**selecting), **checked)

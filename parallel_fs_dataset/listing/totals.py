@@ -1,7 +1,7 @@
 """Add up the walkers' reports: counts, skipped errors and link loops."""
 
 import time
-from typing import List, Sequence, Set
+from typing import List, Sequence, Set, Tuple
 
 from ..backends.base import Storage
 from ..errors import message_of
@@ -12,6 +12,8 @@ from ..packed import directory_key
 from ..system.user_warnings import warn
 from .messages import Report, Skip
 
+_MOST_WARNINGS = 20
+
 
 class Totals:
     def __init__(self) -> None:
@@ -19,6 +21,7 @@ class Totals:
         self._files = self._directories = self._directories_read = self._hidden = 0
         self._skips: List[Skip] = []
         self._loops: List[bytes] = []
+        self._warnings: List[Tuple[bytes, str]] = []
         self.reused: List[Span] = []
         self.directories_pending = 0
         self.left_out = FilteredCounts()
@@ -31,6 +34,7 @@ class Totals:
         self._hidden += report.hidden
         self._skips += report.skips
         self._loops += report.loops
+        self._warnings += report.warnings
         self.left_out = self.left_out.plus(report.left_out)
 
     @property
@@ -60,7 +64,11 @@ class Totals:
         errors = (failures[key].exception() for key in sorted(failures))
         return [error for error in errors if isinstance(error, OSError)]
 
-    def warn_of_loops(self, storage: Storage) -> None:
+    def give_warnings(self, storage: Storage) -> None:
+        for path, problem in sorted(self._warnings)[:_MOST_WARNINGS]:
+            warn(f"{storage.path(path)!r}: {problem}")
+        if len(self._warnings) > _MOST_WARNINGS:
+            warn(f"there are {len(self._warnings) - _MOST_WARNINGS:,} more warnings about archives")
         if self._loops:
             first = storage.path(min(self._loops))
             warn(f"skipped {len(self._loops):,} link(s) to an ancestor, a loop: first {first!r}")

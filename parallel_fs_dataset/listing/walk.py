@@ -35,9 +35,13 @@ def config_for(
     storage: Storage, options: Options, walkers: int, previous: Optional[Table]
 ) -> WalkerConfig:
     """``walkers`` counts those of all ranks: it decides into how many parts a scan is cut."""
-    config = WalkerConfig(storage, options.selection, walkers, stamping=bool(options.cache))
+    # A directory's stamp does not show a change to an archive in it, so each is asked about.
+    stamping = bool(options.cache) and not options.selection.archives
+    config = WalkerConfig(storage, options.selection, walkers, stamping=stamping)
     if previous is None:
         return config
+    if previous.archive_count:
+        return config._replace(previous=previous)
     if is_reusable(previous, options.selection):
         return config._replace(previous=previous)
     return config._replace(split_hints=split_hints_of(previous))
@@ -70,7 +74,7 @@ def walk(
             totals.directories_pending = scheduler.directories_pending
             progress.update(totals.stats)
         scheduler.dismiss()
-        totals.warn_of_loops(storage)
+        totals.give_warnings(storage)
         yield totals
 
 

@@ -5,10 +5,12 @@ with one walker. The walk is depth first and sorted, so a task's directories are
 index, and the parent only has to put the tasks' results in order.
 """
 
+import errno
 import logging
 import time
 from typing import Any, NamedTuple, Optional, Tuple
 
+from ..backends.archives.naming import ArchiveTask
 from ..backends.base import Storage
 from ..backends.lister import ScanRequest
 from ..backends.posix.lister import PosixLister
@@ -51,6 +53,7 @@ class Walker:
 
     def __init__(self, config: WalkerConfig, heartbeat: Heartbeat) -> None:
         selection = config.selection
+        self._config = config
         self._storage, self._lister = config.storage, config.storage.lister
         self._skips_errors = selection.on_list_error == "skip"
         self._filters = Filters(selection)
@@ -59,7 +62,7 @@ class Walker:
         self._request = ScanRequest(
             heartbeat,
             self._filters.rules,
-            selection.stat,
+            selection.stat or selection.archives,  # a table with members has every file's size
             selection.follow_symlinks,
             self._filters.prunes,
             config.walkers,
@@ -67,7 +70,7 @@ class Walker:
             walks=self._filters.walks,
             glob_program=glob_program or b"",
         )
-        self._may_fast_walk = not selection.stat and glob_program is not None
+        self._may_fast_walk = not self._request.stat and glob_program is not None
         self._refresher = Refresher(
             self._lister, selection, config.previous, heartbeat, config.stamping
         )
@@ -138,6 +141,9 @@ class Walker:
     def _walk(self, directory: bytes, part: Any, resumed: Optional[Scanned], stamp: Stamp) -> bytes:
         """Add one directory, or a part of it, to the report. Return its subdirectories, packed."""
         report, unchanged = self._report, None
+        if isinstance(part, ArchiveTask):
+            self._list_archive(directory, part)
+            return b""
         if part is None and resumed is None:
             stamp, unchanged = self._refresher.check(directory)
         if unchanged and unchanged.to_stat is None:
@@ -149,7 +155,10 @@ class Walker:
             scan = self._scan(directory, part, resumed, unchanged)
             followed = self._loops.without_loops(scan.linked_directories)
         except OSError as error:
-            self._fail(directory, error, drops_directory=part is not None)
+            if error.errno == errno.ENOTDIR and not directory and self._config.selection.archives:
+                report.unfinished.append(Work(b"\0", ArchiveTask()))
+            else:
+                self._fail(directory, error, drops_directory=part is not None)
             return b""
         for path, problem, dangling in scan.errors:
             self._fail(path, problem, dangling=dangling)
@@ -158,6 +167,7 @@ class Walker:
         for found, files in scan.files():
             self._blocks.add(found, files, record if found == directory else b"")
         report.unfinished += [Work(directory + b"\0", token) for token in scan.parts]
+        report.unfinished += [Work(path + b"\0", ArchiveTask()) for path in scan.archives[::-1]]
         report.loops += set(scan.linked_directories).difference(followed)
         report.followed_links += followed.items()
         report.directories += part is None
@@ -165,6 +175,20 @@ class Walker:
         report.hidden += scan.hidden
         report.left_out = report.left_out.plus(scan.left_out)
         return pack(sorted({*scan.subdirectories, *followed}, key=directory_key))
+
+    def _list_archive(self, directory: bytes, task: ArchiveTask) -> None:
+        from .archives import ArchiveLister
+
+        storage, selection, _, previous = self._config[:4]
+        lister = ArchiveLister(storage, selection, previous, self._request.heartbeat)
+        try:
+            listed = lister.list(directory, task)
+        except OSError as error:
+            self._fail(directory, error)
+            return
+        for path, problem, dangling in listed.errors:
+            self._fail(path, problem, dangling=dangling)
+        listed.add_to(self._report, self._blocks, directory)
 
     def _scan(
         self,

@@ -38,7 +38,13 @@ Kind = TypeVar("Kind", bound=Hashable)
 
 def derived_reader(view: IndexView) -> Optional[DerivedReader]:
     """Return the reader for a view whose files lie inside other files."""
-    return None
+    storage = view.storage
+    # A cache in front of zip:// or tar:// keeps members by their paths, so it must be given those.
+    if not view.table.archive_count or (storage.container and storage.lister is not storage):
+        return None
+    from .members import MemberReader
+
+    return MemberReader(storage, view.table)
 
 
 def _take(numbers: Sequence[int], places: List[int]) -> List[int]:

@@ -6,6 +6,8 @@ import tarfile
 import zipfile
 import zlib
 
+import parallel_fs_dataset as pfs
+
 from .trees import Link
 
 
@@ -81,3 +83,24 @@ def raw_zip(*entries):
 def unicode_field(stored_name, name):
     data = struct.pack("<BI", 1, zlib.crc32(stored_name)) + name.encode()
     return struct.pack("<2H", 0x7075, len(data)) + data
+
+
+def listed(root, **options):
+    return pfs.list_files(root, **{"archives": True, "walkers": 0, **options})
+
+
+def contents(index):
+    return {path: index.read(at) for at, path in enumerate(index.relpaths())}
+
+
+def pairs(count, shard=0, size=8000):
+    """WebDataset's layout. Each label is stored after its image, and sorts before it."""
+    members = {}
+    for key in (f"{shard:02d}{number:04d}" for number in range(count)):
+        members[key + ".jpg"] = (key.encode() * size)[:size]
+        members[key + ".cls"] = key.encode() * 10
+    return members
+
+
+def below(folder, members):
+    return {f"{folder}/{path}": content for path, content in members.items()}

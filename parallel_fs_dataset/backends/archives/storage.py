@@ -1,212 +1,161 @@
-"""Folders inside a zip or a tar, which may lie on any storage.
+"""``zip://FOLDER::ARCHIVE`` and ``tar://FOLDER::ARCHIVE``, where the archive is on any storage.
 
-fsspec's ``ls`` goes through every member for each folder. Here each process opens the archive
-itself and sorts its members into folders once, so a listing takes time linear in their number.
+A listing hands the archive to a walker, as ``archives=True`` does, and its index then reads members
+by their offsets. The reader here finds a member by its path. That serves an index made from paths
+or saved by an earlier release, and it needs the table of contents, once in each process.
 """
 
 from __future__ import generator_stop
 
 import contextlib
-import errno
+import functools
 import math
-import tarfile
-import zipfile
-import zlib
-from typing import (
-    Any,
-    BinaryIO,
-    Callable,
-    Dict,
-    Hashable,
-    Iterable,
-    Iterator,
-    Optional,
-    Set,
-    Tuple,
-)
+from typing import Any, BinaryIO, Iterator, Optional, Tuple
 
-from ...errors import Message, system_error
-from ...packed import DIRECTORY, FILE, LINK
+from fsspec.utils import infer_compression
+
+from ...errors import explain
+from ...packed import numbers_in
+from ...system.heartbeat import Heartbeat
 from ...system.per_process import PerProcess
 from ..base import Storage
-from ..fsspec.generic import FsspecStorage
-from ..lister import DirectoryStatus, ScanRequest
-from ..reader import Progress, Request, no_progress
+from ..lister import Lister, Part, ScanRequest
+from ..reader import Progress, Range, Reader, Request, Version, file_changed, no_progress, path_of
 from ..remote.address import Address
-from ..remote.base import UrlStorage, to_bytes
-from ..remote.entries import Entry
-from ..remote.errors import Verdict, diagnose, one_line
-from ..remote.files import guarded_file
-from .formats import Member, TarReader, ZipReader
+from ..remote.base import to_bytes
+from . import extract
+from .formats import read_archive
+from .limits import Limits
+from .naming import ArchiveTask, Hints, checked_encoding
+from .source import open_source, version_of
+from .tree import Tree
+from .unpacking import SequentialArchives
 
-ARCHIVE_READERS: Dict[str, Any] = {
-    "fsspec.implementations.zip.ZipFileSystem": ZipReader,
-    "fsspec.implementations.tar.TarFileSystem": TarReader,
-}
-
-_MOST_LINKS = 40  # in one path, as on Linux
-_FOLDER = Member(DIRECTORY, 0, 0, None)
-
-Path = Tuple[bytes, ...]
-
-
-def _components(path: bytes) -> Path:
-    return tuple(name for name in path.split(b"/") if name not in (b"", b"."))
-
-
-class _Folder:
-    def __init__(self) -> None:
-        self.folders: Set[bytes] = set()
-        self.members: Dict[bytes, Member] = {}
+ZIP_DRIVER = "fsspec.implementations.zip.ZipFileSystem"
+ARCHIVE_DRIVERS = (ZIP_DRIVER, "fsspec.implementations.tar.TarFileSystem")
 
 
 class _Contents:
-    """An open archive as a tree. Of members with one name the last counts, as in unpacking."""
+    """One process's table of contents."""
 
-    def __init__(self, file: BinaryIO, reader: Any, beat: Callable[[], None]) -> None:
-        self.file = file
-        self.reader = reader
-        self.folders: Dict[Path, _Folder] = {(): _Folder()}
-        for name, member in reader.members():
-            beat()
-            path = _components(name)
-            if member.same_as is not None:
-                member = self._member(_components(member.same_as)) or member
-            if member.kind == DIRECTORY:
-                self._add_folder(path)
-            elif path:
-                self._add_folder(path[:-1]).members[path[-1]] = member
+    def __init__(self, container: Storage, hints: Hints, progress: Progress) -> None:
+        version = version_of(container.reader, b"")
+        limits = Limits(version.size)
+        with open_source(
+            container.reader, Range(b"", 0, version.size, version), progress
+        ) as source:
+            archive, members = read_archive(source, hints, limits, Heartbeat())
+        self.tree = Tree(archive, members, limits, no_progress)
+        self._reader, self._path = container.reader, b""
+        if archive.unpacked_size:
+            self._reader, self._path = SequentialArchives(container, {0: archive}), b"0"
+        # An archive in a deflated member asks for many ranges of it.
+        self.last_inflated: Optional[Tuple[int, bytes]] = None
 
-    def _add_folder(self, path: Path) -> _Folder:
-        if path not in self.folders:
-            for depth, name in enumerate(path):
-                self.folders[path[:depth]].folders.add(name)
-                self.folders.setdefault(path[: depth + 1], _Folder())
-        return self.folders[path]
-
-    def _member(self, path: Path) -> Optional[Member]:
-        folder = self.folders.get(path[:-1])
-        return folder.members.get(path[-1]) if folder and path else None
-
-    def resolve(self, path: Path, as_folder: bool = False) -> Tuple[Path, Member]:
-        """Follow links, inside the archive alone. Return the true path, and what is there."""
-        reached: Path = ()
-        found, ahead, links = _FOLDER, list(reversed(path)), 0
-        while ahead:
-            if found is not _FOLDER:
-                raise system_error(errno.ENOTDIR)
-            step = (*reached, ahead.pop())
-            member = self._member(step)
-            if step in self.folders and (ahead or as_folder or member is None):
-                reached = step
-            elif member is None:
-                if step[-1] != b".." or not reached:
-                    raise system_error(errno.ENOENT)
-                reached = reached[:-1]
-            elif member.kind == LINK:
-                target, links = self.reader.link_target(member), links + 1
-                if target.startswith(b"/") or links > _MOST_LINKS:
-                    raise system_error(errno.ELOOP if links > _MOST_LINKS else errno.ENOENT)
-                ahead += reversed(_components(target))
-            else:
-                reached, found = step, member
-        if as_folder and found is not _FOLDER:
-            raise system_error(errno.ENOTDIR)
-        return reached, found
-
-    def close(self) -> None:
-        self.file.close()
+    def read(self, progress: Progress, offset: int, length: int) -> bytes:
+        request = Range(self._path, offset, length, self.tree.archive.version)
+        return self._reader.read(request, progress) or b""
 
 
-class ArchiveStorage(UrlStorage):
-    default_walkers = 1  # each walker would read the whole table of contents
-    threads_help = False
-    concurrency = 1
+class ArchiveStorage(Storage, Lister, Reader):
+    default_walkers = 1
 
     def __init__(self, address: Address, container: Storage) -> None:
         """``container`` has the archive itself for its root."""
-        super().__init__(address)
-        self._container = container
-        self._format = ARCHIVE_READERS[address.holder.driver_name]
-        self._base = _components(to_bytes(address.holder.url.partition("://")[2]))
-        self._contents: PerProcess[_Contents] = PerProcess(_Contents.close)
+        self.container: Storage = container
+        self.root, self.suffix, self._prefix = address.root, address.suffix, address.prefix
         self.start_method = container.start_method
-        if isinstance(container, FsspecStorage):
-            container.block_size = self._format.block_size
+        self.concurrency = container.reader.concurrency
+        options = address.holder.options
+        self._folder = to_bytes(address.holder.url.partition("://")[2])
+        self._hints = Hints(
+            address.holder.driver_name == ZIP_DRIVER,
+            encoding=checked_encoding(options.get("metadata_encoding")),
+        )
+        if not self._hints.is_zip:
+            compression = options.get("compression") or infer_compression(container.root)
+            self._hints = self._hints._replace(compression=compression or "")
+        self._contents: PerProcess[_Contents] = PerProcess()
+
+    def __repr__(self) -> str:
+        return f"<ArchiveStorage {self.root!r}>"
+
+    @property
+    def prefix(self) -> str:
+        return self._prefix
 
     @property
     def location(self) -> str:
-        return f"{self.prefix}::{self._container.location}"
+        encoding = f" {self._hints.encoding}" if self._hints.encoding else ""
+        return f"{self.prefix}::{self.container.location}{encoding}"
 
-    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
-        said = one_line(error)
-        if isinstance(error, (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError)):
-            protocol = self._address.holder.protocol
-            return (
-                errno.EIO,
-                Message(f"not a whole {protocol} archive ({said})", "check it, or fetch it again"),
-            )
-        if isinstance(error, RuntimeError):  # zipfile, on a password or an unknown compression
-            return errno.ENOTSUP, Message(said, "unpack the archive, and list the folder")
-        return diagnose(error)
+    @property
+    def lister(self) -> Lister:
+        return self
 
-    def _load(self, beat: Callable[[], None]) -> _Contents:
-        compression = self._address.holder.options.get("compression")
-        with contextlib.ExitStack() as on_failure:
-            file = on_failure.enter_context(self._container.reader.open(b""))
-            contents = _Contents(file, self._format(file, self._container.root, compression), beat)
-            on_failure.pop_all()
-        return contents
+    @property
+    def reader(self) -> Reader:
+        return self
+
+    def scan(self, directory: bytes, part: Any, request: ScanRequest) -> Iterator[Part]:
+        yield Part(ArchiveTask(folder=self._folder, hints=self._hints))
 
     @contextlib.contextmanager
-    def _opened(self, beat: Callable[[], None] = lambda: None) -> Iterator[_Contents]:
-        with self._contents.lock:  # members share one file position
-            yield self._contents.get(lambda: self._load(beat))
+    def _found(self, path: bytes, progress: Progress) -> Iterator[Tuple[_Contents, int]]:
+        """Yield the contents and a file's row in them, and name the file in any error."""
+        try:
+            with self._contents.lock:
+                contents = self._contents.get(
+                    lambda: _Contents(self.container, self._hints, progress)
+                )
+                row = contents.tree.find_file(self._folder + b"/" + path if path else self._folder)
+            unreadable = contents.tree.members.unreadable.get(row)
+            if unreadable is not None:
+                raise OSError(*unreadable.args)
+            yield contents, row
+        except OSError as error:
+            raise explain(error, self.path(path)) from None
 
-    @contextlib.contextmanager
-    def _call(self, path: bytes) -> Iterator[_Contents]:
-        with self._guard(path), self._opened() as contents:
-            yield contents
+    def version(self, path: bytes) -> Version:
+        with self._found(path, no_progress) as (contents, row):
+            return self._version(contents.tree, row)
 
-    def _full(self, path: bytes) -> Path:
-        return self._base + _components(path)
-
-    def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
-        with self._opened(request.heartbeat.beat) as contents:
-            folder = contents.folders[contents.resolve(self._full(directory), as_folder=True)[0]]
-        yield from (Entry(name, DIRECTORY) for name in folder.folders)
-        yield from (Entry(name, *member[:3]) for name, member in folder.members.items())
-
-    def _describe(self, path: bytes) -> Entry:
-        with self._opened() as contents:
-            return Entry(b"", *contents.resolve(self._full(path))[1][:3])
-
-    def probe(self, directory: bytes) -> DirectoryStatus:
-        with self._call(directory) as contents:
-            return DirectoryStatus(contents.resolve(self._full(directory), as_folder=True)[0], None)
-
-    def identities_above_root(self) -> Set[Hashable]:
-        return {self._base[:depth] for depth in range(len(self._base))}
-
-    def _file(self, contents: _Contents, path: bytes) -> Member:
-        member = contents.resolve(self._full(path))[1]
-        if member.kind != FILE:
-            raise system_error(errno.EISDIR if member is _FOLDER else errno.EINVAL)
-        return member
+    @staticmethod
+    def _version(tree: Tree, row: int) -> Version:
+        """A member's own mtime may be a constant, so the archive's version stands as its ETag."""
+        mtime, etag = numbers_in(tree.members.mtimes)[row], "%d-%d-%s" % tree.archive.version
+        return Version(tree.member(row).size, mtime, etag)
 
     def read(
         self, request: Request, progress: Progress = no_progress, limit: float = math.inf
     ) -> Optional[bytes]:
-        if not isinstance(request, bytes):
-            return super().read(request, progress, limit)
-        with self._guard(request), self._opened(progress) as contents:
-            return bytes(contents.reader.read(self._file(contents, request)))
+        with self._found(path_of(request), progress) as (contents, row):
+            archive, member = contents.tree.archive, contents.tree.member(row)
+            read = functools.partial(contents.read, progress)
+            if not isinstance(request, Range):
+                if member.size > limit:
+                    return None
+                return extract.contents(archive, read(*extract.extent(member)), 0, member)
+            end, version = request.offset + request.length, self._version(contents.tree, row)
+            if end > member.size or request.version not in (None, version):
+                raise file_changed(self.path(request.path))
+            inflated = contents.last_inflated
+            if inflated is None or inflated[0] != row:
+                start = extract.start_if_stored(archive, member, read)
+                if start is not None:
+                    return read(start + request.offset, request.length)
+                whole = extract.contents(archive, read(*extract.extent(member)), 0, member)
+                inflated = contents.last_inflated = row, whole
+            return inflated[1][request.offset : end]
 
     def open(self, path: bytes) -> BinaryIO:
-        with self._call(path) as contents:
-            file = contents.reader.open(self._file(contents, path))
-        return guarded_file(file, self.path(path), lambda: self._call(path))
+        with self._found(path, no_progress) as (contents, row):
+            tree, read = contents.tree, functools.partial(contents.read, no_progress)
+            return extract.open_member(tree.archive, tree.member(row), read, self.path(path))
+
+    def is_transient(self, error: Exception) -> bool:
+        return self.container.reader.is_transient(error)
 
     def close(self) -> None:
         self._contents.drop()
-        self._container.close()
+        self.container.close()

@@ -172,10 +172,14 @@ class DaosReader(Reader):
         if not storage.threads_help:
             self.concurrency, self.batch_size = 1, _READ_TOGETHER
 
+    def _inner(self, path: bytes) -> bytes:
+        """The empty path is the root itself, which may be a file."""
+        return self._storage.in_container(path).rstrip(b"/")
+
     def read(
         self, request: Request, progress: Progress = no_progress, limit: float = math.inf
     ) -> Optional[bytes]:
-        storage, inner = self._storage, self._storage.in_container(path_of(request))
+        storage, inner = self._storage, self._inner(path_of(request))
         with storage.naming(inner):
             if isinstance(request, bytes) and not storage.threads_help:
                 return storage.driver.read(inner)
@@ -195,7 +199,7 @@ class DaosReader(Reader):
         return list(together or super().read_batch(requests, progress, limit))
 
     def version(self, path: bytes) -> Optional[Version]:
-        inner = self._storage.in_container(path)
+        inner = self._inner(path)
         cut = inner.rfind(b"/") + 1
         entry = Entries(inner[:cut], inner[cut:] + b"\0", bytes([UNKNOWN]))
         request = ScanRequest(Heartbeat(), NameRules(True, b"", False, 0), True, True, False, 1)
@@ -208,7 +212,7 @@ class DaosReader(Reader):
         return Version(numbers_in(found.sizes)[0], numbers_in(found.mtimes or bytes(8))[0])
 
     def open(self, path: bytes) -> BinaryIO:
-        inner = self._storage.in_container(path)
+        inner = self._inner(path)
         naming = functools.partial(self._storage.naming, inner)
         raw = RawFile(self._storage.path(path), lambda: self._storage.driver.open(inner), naming)
         return io.BufferedReader(raw, _FILE_BUFFER)

@@ -43,7 +43,7 @@ def _use_own_folder(cache: ChainSegment, archive: str) -> None:
 class CachingStorage(FsspecStorage):
     def __init__(self, address: Address, source: Storage) -> None:
         super().__init__(address)
-        self._source = source
+        self._source, self.container = source, source.container
         self._is_async = False
         self.threads_help = source.threads_help
         self.concurrency = Reader.concurrency if source.threads_help else 1

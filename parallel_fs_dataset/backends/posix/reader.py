@@ -53,6 +53,9 @@ class PosixReader(Reader):
     def read_at_once(self, path: bytes) -> Optional[bytes]:
         return self._root.read_cached(path)
 
+    def local_path(self, path: bytes) -> bytes:
+        return self._root.path(path)
+
     def opens_at_once(self, path: bytes) -> bool:
         return self._root.is_cached(path)
 

@@ -1,9 +1,11 @@
 """A block is consecutive directories with their files. Walkers send blocks to build a table."""
 
 import itertools
-from typing import Iterator, List, NamedTuple, Optional
+from typing import Iterator, List, NamedTuple, Optional, Sequence
 
 from ...packed import Files, directory_key, join_paths, numbers_in, pack, pack_numbers, unpack
+from ...system.shared_memory import Bytes
+from ..table import MEMBER_WIDTHS, MemberColumns
 
 
 class Block(NamedTuple):
@@ -14,6 +16,16 @@ class Block(NamedTuple):
     lengths: bytes  # bytes of names in each directory
     files: Files
     stamps: bytes = b""  # empty, or a record for each directory
+    archive: bytes = b""  # the record of the archive that all these directories are in, if any
+    members: MemberColumns = MemberColumns()
+
+    @property
+    def columns(self) -> List[Bytes]:
+        """All that grows with the number of files."""
+        return [*self.files, *self.members]
+
+    def with_columns(self, columns: Sequence[Bytes]) -> "Block":
+        return self._replace(files=Files(*columns[:3]), members=MemberColumns(*columns[3:]))
 
     @property
     def file_count(self) -> int:
@@ -30,6 +42,7 @@ class Block(NamedTuple):
     def one_by_one(self) -> Iterator["Block"]:
         """Yield a block for each directory, without copying its files."""
         names, sizes, mtimes = (memoryview(column) for column in self.files)
+        places = list(zip(map(memoryview, self.members), MEMBER_WIDTHS.values()))
         stamp_size = len(self.stamps) * 8 // len(self.counts)
         row = offset = 0
         for at, (directory, count, length) in enumerate(
@@ -38,7 +51,11 @@ class Block(NamedTuple):
             rows, own = slice(8 * row, 8 * (row + count)), slice(8 * at, 8 * at + 8)
             files = Files(names[offset : offset + length], sizes[rows], mtimes[rows])
             stamp = self.stamps[stamp_size * at : stamp_size * (at + 1)]
-            yield Block(directory + b"\0", self.counts[own], self.lengths[own], files, stamp)
+            block = Block(directory + b"\0", self.counts[own], self.lengths[own], files, stamp)
+            if self.archive:
+                members = (column[width * row : width * (row + count)] for column, width in places)
+                block = block._replace(archive=self.archive, members=MemberColumns(*members))
+            yield block
             row, offset = row + count, offset + length
 
     def packed_paths(self, prefix: bytes = b"") -> bytes:

@@ -5,10 +5,13 @@ overlap are split by directory, and the files of a directory that came in parts 
 The result depends on the names alone, never on where the cuts fell.
 """
 
+import errno
 import heapq
 import itertools
+import os
 from typing import Iterable, Iterator, List, Set, Tuple
 
+from ...errors import Message
 from ...packed import Files, directory_key, merge_files, pack_numbers
 from ...system.shared_memory import Bytes
 from ..directory_stamps import joined
@@ -45,6 +48,9 @@ def in_index_order(blocks: List[Block]) -> Iterator[Block]:
 
 def _merge_directory(parts: List[Block]) -> Iterator[Block]:
     """Merge one directory's parts, and empty the list. Only parts that interleave are copied."""
+    if any(part.archive for part in parts):
+        yield _only_part(parts)
+        return
     record = joined(part.stamps for part in parts)
     yield Block(parts[0].directories, pack_numbers([0]), pack_numbers([0]), Files(b""), record)
     parts[:] = [part._replace(stamps=b"") for part in parts if part.files.names]
@@ -57,6 +63,16 @@ def _merge_directory(parts: List[Block]) -> Iterator[Block]:
             highest = max(highest, _last_name(group[-1].files.names))
         group = [group[0] if len(group) == 1 else _interleave(group)]
         yield group.pop()
+
+
+def _only_part(parts: List[Block]) -> Block:
+    """Empty the list. An archive's directory comes whole, so no other part of it may hold files."""
+    filled = [part for part in parts if part.archive or part.files.names]
+    parts.clear()
+    if len(filled) > 1:
+        cause = f"{os.fsdecode(filled[0].first_directory[:-1])!r} is both an archive and a folder"
+        raise OSError(errno.EEXIST, Message(cause, "rename one of them, or exclude both"))
+    return filled[0]
 
 
 def _interleave(parts: List[Block]) -> Block:

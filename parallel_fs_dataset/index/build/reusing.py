@@ -1,11 +1,12 @@
 """Take unchanged directories from the previous table, without sending their names to a walker."""
 
+import itertools
 import operator
 from typing import Iterable, Iterator, List, Optional, Tuple
 
 from ...packed import directory_key, name_offsets, numbers_in, pack_numbers
 from ..directory_stamps import RECORD
-from ..table import Table
+from ..table import MemberColumns, Table
 from .block import Block
 
 Span = Tuple[int, int]  # the start and stop of a range of directories in the previous table
@@ -49,9 +50,20 @@ def blocks_of(table: Table, spans: Iterable[Span]) -> List[Block]:
     """Return blocks that are views of the table."""
     return [
         _block(table, first, min(first + _DIRECTORIES_A_BLOCK, stop))
-        for start, stop in spans
+        for span in spans
+        for start, stop in _by_archive(table, *span)
         for first in range(start, stop, _DIRECTORIES_A_BLOCK)
     ]
+
+
+def _by_archive(table: Table, start: int, stop: int) -> Iterator[Span]:
+    """Cut a span where one archive ends and another begins, as a block is of one archive."""
+    if not table.archive_count:
+        yield start, stop
+        return
+    for _, same in itertools.groupby(table.directory_archives[start:stop]):
+        first, start = start, start + sum(1 for _ in same)
+        yield first, start
 
 
 def _block(table: Table, first: int, stop: int) -> Block:
@@ -62,10 +74,13 @@ def _block(table: Table, first: int, stop: int) -> Block:
         offsets = [every[row - starts[0]] for row in starts]
     else:
         offsets = list(map(table.names.offset, starts))
+    archive = table.archive_of(first)
     return Block(
         table.directories.between(first, stop).tobytes(),
         pack_numbers(map(operator.sub, starts[1:], starts)),
         pack_numbers(map(operator.sub, offsets[1:], offsets)),
         files,
-        table.sections["stamps"][RECORD.size * first : RECORD.size * stop].tobytes(),
+        bytes(table.sections.get("stamps", b"")[RECORD.size * first : RECORD.size * stop]),
+        table.archive(archive) if archive else b"",
+        table.member_columns(starts[0], starts[-1]) if archive else MemberColumns(),
     )

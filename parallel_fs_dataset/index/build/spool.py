@@ -5,7 +5,6 @@ import mmap
 from typing import IO, List, Optional, Tuple
 
 from ...errors import Message
-from ...packed import Files
 from ...system.shared_memory import Bytes
 from .block import Block
 
@@ -16,7 +15,7 @@ _ALL_PAGES_AT_ONCE = getattr(mmap, "MAP_POPULATE", 0)  # far cheaper than a faul
 
 def size_of(block: Block) -> int:
     return sum(
-        map(len, [block.directories, block.counts, block.lengths, *block.files, block.stamps])
+        map(len, [block.directories, block.counts, block.lengths, *block.columns, block.stamps])
     )
 
 
@@ -37,11 +36,11 @@ class Spool:
         self._file: Optional[IO[bytes]] = None
 
     def add(self, block: Block) -> None:
-        size = sum(map(len, block.files))
+        size = sum(map(len, block.columns))
         if size and self._held_size + size > MEMORY_BUDGET:
             self._spill(block)
         else:
-            self._held.append(block._replace(files=Files(*map(_mapped, block.files))))
+            self._held.append(block.with_columns([*map(_mapped, block.columns)]))
             self._held_size += size
 
     def _spill(self, block: Block) -> None:
@@ -51,7 +50,7 @@ class Spool:
             if self._file is None:
                 self._file = tempfile.TemporaryFile()  # noqa: SIM115 - close() closes it
             places = []
-            for column in block.files:
+            for column in block.columns:
                 start = self._file.tell()
                 places.append(slice(start, start + self._file.write(column)))
             self._file.flush()
@@ -60,7 +59,7 @@ class Spool:
                 f"{error.strerror} while spilling a large listing", "set TMPDIR to a larger disk"
             )
             raise OSError(error.errno, cause, tempfile.gettempdir()) from error
-        self._spilled.append((block._replace(files=Files(b"")), places))
+        self._spilled.append((block.with_columns([b""]), places))
 
     def drain(self) -> List[Block]:
         """Hand over every block. Spilled files are mapped, not read."""
@@ -68,7 +67,7 @@ class Spool:
         if self._file is not None:
             view = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
             for block, places in self._spilled:
-                blocks.append(block._replace(files=Files(*(view[place] for place in places))))
+                blocks.append(block.with_columns([view[place] for place in places]))
         self.close()
         return blocks
 

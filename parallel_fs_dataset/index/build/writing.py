@@ -7,7 +7,7 @@ from typing import Dict, Iterable, List, Set
 
 from ...packed import name_offsets, numbers_in, pack_numbers
 from ...system.shared_memory import SHARE_FROM, Bytes, Frozen, SharedBytes, nameless_file, write_at
-from ..table import MARK_EVERY, Layout, Table
+from ..table import MARK_EVERY, MEMBER_WIDTHS, Layout, Table
 from .block import Block
 from .merging import in_index_order, without_subtrees
 
@@ -27,6 +27,8 @@ def build_table(blocks: List[Block], stat: bool = False, dropped: Iterable[bytes
         "names": sum(len(block.files.names) for block in blocks),
         "name_marks": 8 * -(-file_count // MARK_EVERY),
     }
+    if any(block.archive for block in blocks):
+        _reserve_for_members(blocks, room, file_count)
     for column in _COLUMNS:
         size = sum(len(getattr(block.files, column)) for block in blocks)
         if size == 8 * file_count and (file_count or stat):
@@ -42,6 +44,18 @@ def build_table(blocks: List[Block], stat: bool = False, dropped: Iterable[bytes
         os.close(descriptor)
 
 
+def _reserve_for_members(blocks: List[Block], room: Dict[str, int], file_count: int) -> None:
+    """Members cannot be read without their sizes, so a file beside them that has none gets -1."""
+    for at, block in enumerate(blocks):
+        if not block.files.sizes:
+            unknown = pack_numbers([-1]) * block.file_count
+            blocks[at] = block._replace(files=block.files._replace(sizes=unknown))
+    room["sizes"] = 8 * file_count
+    for column, width in MEMBER_WIDTHS.items():
+        if column != "lengths" or any(block.members.lengths for block in blocks):
+            room[column] = width * file_count
+
+
 class _Writer:
     """Writes files at once. Directories are far fewer, so they are buffered and written last."""
 
@@ -55,6 +69,8 @@ class _Writer:
         self._file_count = 0
         self._directories = bytearray()
         self._stamps = bytearray()
+        self._archives = {b"": 0}  # the number of each record
+        self._directory_archives = array("q")
         self._counts = array("q", [0])
         self._last_directory = b"\0"  # equal to no path
 
@@ -74,6 +90,9 @@ class _Writer:
         for column in _COLUMNS:
             if column in self._layout:
                 self._append(column, getattr(block.files, column))
+        for (column, width), data in zip(MEMBER_WIDTHS.items(), block.members):
+            if column in self._layout:
+                self._append(column, data or bytes(width * block.file_count))
         self._file_count += block.file_count
         if block.last_directory == self._last_directory:
             self._counts[-1] += block.file_count
@@ -81,6 +100,9 @@ class _Writer:
         self._last_directory = block.last_directory
         self._directories += block.directories
         self._counts.frombytes(block.counts)
+        if "offsets" in self._layout:
+            number = self._archives.setdefault(block.archive, len(self._archives))
+            self._directory_archives += array("q", [number]) * (len(block.counts) // 8)
         self._stamps += block.stamps or bytes(self._stamp_size * len(numbers_in(block.counts)))
 
     def finish(self) -> Table:
@@ -91,6 +113,10 @@ class _Writer:
         }
         if self._stamp_size:
             sections["stamps"] = self._stamps
+        if "offsets" in self._layout:
+            sections["archives"] = b"".join(self._archives)
+            sections["archive_ends"] = pack_numbers(itertools.accumulate(map(len, self._archives)))
+            sections["directory_archives"] = self._directory_archives.tobytes()
         for section, data in sections.items():
             self._reserve(section, len(data))
             self._append(section, data)

@@ -11,10 +11,11 @@ from typing import Any, Iterator, Mapping, Sequence
 from ...packed import name_offsets, numbers_in
 from ...system.shared_memory import Bytes
 from ..directory_stamps import RECORD
-from ..table import MARK_EVERY, Table
+from ..table import ARCHIVE_SECTIONS, MARK_EVERY, Table
 from .frame import Beat, CorruptIndexError
 
 LONGEST_NAME = 8191  # of a file or a directory's path: twice what any storage allows
+_LONGEST_RECORD = 8 * LONGEST_NAME  # of an archive; JSON may take six characters for a byte
 _GROUPS_AT_ONCE = 1 << 12
 _VALUES_AT_ONCE = 1 << 16
 
@@ -54,6 +55,37 @@ def check_table(sections: Mapping[str, memoryview], beat: Beat) -> None:
         section(sections, column, 8, files)
     if "stamps" in sections:
         section(sections, "stamps", RECORD.size, directories)
+    if not set(ARCHIVE_SECTIONS).isdisjoint(sections):
+        _check_archives(sections, files, directories, beat)
+
+
+def _check_archives(
+    sections: Mapping[str, memoryview], files: int, directories: int, beat: Beat
+) -> None:
+    import numpy as np
+
+    from ...backends.archives.members import Archive
+
+    section(sections, "checks", 4, files)
+    for column in {"sizes", "offsets"} | ({"lengths"} & set(sections)):
+        numbers = np.frombuffer(section(sections, column, 8, files), np.int64)
+        lowest = -1 if column == "sizes" else 0
+        require(lowest <= numbers.min(initial=0) <= numbers.max(initial=0) < 1 << 60, column)
+    records, ends = (
+        section(sections, "archives", 1),
+        numbers_in(section(sections, "archive_ends", 8)),
+    )
+    in_order = len(ends) > 1 and ends[0] == 0 and all(map(operator.lt, ends, ends[1:]))
+    require(in_order and ends[-1] == len(records), "archives")
+    numbers = np.frombuffer(section(sections, "directory_archives", 8, directories), np.int64)
+    require(0 <= numbers.min(initial=0) <= numbers.max(initial=0) < len(ends), "archives")
+    for start, stop in zip(ends, ends[1:]):
+        try:
+            require(stop - start <= _LONGEST_RECORD, "archives")
+            Archive.unpacked(bytes(records[start:stop]))
+        except (ValueError, TypeError, RecursionError):
+            raise CorruptIndexError("its archives cannot be right") from None
+        beat()
 
 
 def _mark_checks(packed: Bytes, marks: memoryview, count: int) -> Iterator[bool]:

@@ -18,7 +18,7 @@ from ...packed import encode_path
 from ...system.shared_memory import Bytes
 from ..table import Layout
 
-VERSION = 1
+VERSION = 2  # the newest. It is written only for an index with members of archives
 MAGIC = b"\x89PFSIDX\n"
 PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, size of the header, size of the file
 TRAILER = struct.Struct("<I8s")  # CRC-32 of all that comes before it, magic
@@ -93,9 +93,10 @@ def write(
         raise ValueError(
             Message("cannot save an index whose column names take over 4 MiB", "drop some")
         )
+    version = VERSION if "archives" in sections else 1
     size = PREAMBLE.size + len(text) + end + TRAILER.size
     checksum = 0
-    for data in (PREAMBLE.pack(MAGIC, VERSION, len(text), size), text, *sections.values()):
+    for data in (PREAMBLE.pack(MAGIC, version, len(text), size), text, *sections.values()):
         for chunk in (*chunks(data), memoryview(bytes(-len(data) % 8))):
             checksum = zlib.crc32(chunk, checksum)
             file.write(chunk)

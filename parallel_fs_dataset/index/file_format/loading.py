@@ -18,7 +18,7 @@ from ...packed import numbers_in, unpack
 from ...system.mounts import mount_of
 from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
 from ..stats import FilteredCounts, Stats
-from ..table import Table
+from ..table import ARCHIVE_SECTIONS, Table
 from ..view import IndexView
 from . import checks, frame
 from .checks import field, require, section
@@ -27,7 +27,7 @@ from .frame import Beat, CorruptIndexError
 MAP_FROM = 1 << 28  # bytes
 
 _OF_TABLE = ("names", "name_marks", "directories", "directory_marks", "starts")
-_OPTIONAL_IN_TABLE = ("sizes", "mtimes", "stamps")
+_OPTIONAL_IN_TABLE = ("sizes", "mtimes", "stamps", *ARCHIVE_SECTIONS)
 _WIDTHS = {"int64": 8, "float64": 8, "bool": 1}
 
 Counts = TypeVar("Counts", Stats, FilteredCounts)
@@ -94,6 +94,18 @@ class IndexFile:
         require(len(self.root) <= checks.LONGEST_NAME, "root")
         self.cache_key: Optional[str] = field(header, "cache_key", str, type(None))
 
+    def _table_for(self, storage: Storage) -> Table:
+        """A ``zip://`` or ``tar://`` root can be swapped for any place that has the same paths."""
+        table, is_chain = self._table, "::" in self.root and is_url(self.root)
+        if not (is_chain and table.archive_count == 1 and storage.root != self.root):
+            return table
+        from ...backends.archives.members import Archive
+
+        if Archive.unpacked(table.archive(1)).path:
+            return table
+        plain = {name: at for name, at in table.layout.items() if name not in ARCHIVE_SECTIONS}
+        return Table(table.buffer, plain)
+
     def index(self, storage: Storage) -> IndexView:
         old_prefix = self.root.rstrip("/") + "/"
         for error in self._errors:
@@ -101,7 +113,7 @@ class IndexFile:
                 error.filename = storage.prefix + error.filename[len(old_prefix) :]
         return IndexView(
             storage,
-            self._table,
+            self._table_for(storage),
             rows=self._rows,
             errors=self._errors,
             stats=self._stats,

@@ -10,6 +10,7 @@ import numpy as np
 
 from ...packed import Files, take_files
 from ..build.block import BlockMaker
+from ..build.members import with_members_of
 from ..build.writing import build_table
 from ..labels import FOLDER_LABELS, FolderLabels
 from ..table import Table
@@ -38,6 +39,7 @@ def trimmed(table: Table, rows: Sequence[int]) -> Tuple[Table, memoryview]:
         blocks.add(table.directories[directory], take_files(files, mask.tobytes()))
         at = until
     smaller = build_table(blocks.finish(), stat=table.column("sizes") is not None)
+    smaller = with_members_of(smaller, [(table, kept, np.arange(len(kept)))])
     return smaller, memoryview(kept.searchsorted(chosen).astype(np.int64).tobytes()).cast("q")
 
 

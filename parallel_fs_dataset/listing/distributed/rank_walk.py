@@ -7,6 +7,7 @@ stays bounded when many ranks outrun rank 0.
 import time
 from typing import Any, Callable, Dict, List, NamedTuple, Optional
 
+from ...backends.archives.naming import ArchiveTask
 from ...index.build.block import Block
 from ...index.build.spool import size_of
 from ...pool.interface import TICK
@@ -72,7 +73,7 @@ class _SharingScheduler(Scheduler):
             self.idle_ranks = 0
 
     def _can_move(self, work: Work) -> bool:
-        return self._parts_travel or work.part is None or isinstance(work.part, StatBatch)
+        return self._parts_travel or isinstance(work.part, (type(None), StatBatch, ArchiveTask))
 
 
 class Coordinator:

@@ -106,7 +106,7 @@ def _walk(
         if coordinator is None:
             return None
         coordinator.totals.directories_pending = 0
-        coordinator.totals.warn_of_loops(config.storage)
+        coordinator.totals.give_warnings(config.storage)
         return index_from(spool, coordinator.totals, config.storage, options, previous)
 
 

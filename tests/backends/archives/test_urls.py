@@ -1,13 +1,15 @@
+"""``zip://FOLDER::ARCHIVE`` and ``tar://FOLDER::ARCHIVE``."""
+
 import errno
-import io
-import tarfile
-import zipfile
+from unittest import mock
 
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.backends.archives import formats
 from parallel_fs_dataset.packed import encode_path
-from tests.support.places import zipped
+from tests.support import archives
+from tests.support.archives import HardLink, contents, zipped
 from tests.support.trees import Link
 
 
@@ -15,43 +17,18 @@ def listed(url, **options):
     return pfs.list_files(url, walkers=0, **options)
 
 
-def contents(index):
-    return {name: index.read(at) for at, name in enumerate(index.relpaths())}
-
-
-@pytest.fixture
-def archive(tmp_path):
-    def write(content, name="archive"):
-        (tmp_path / name).write_bytes(content)
-        return str(tmp_path / name)
-
-    return write
-
-
 def tarred(*members):
-    """Each member is a name with contents, a Link, or a 1-tuple of the name that it repeats."""
-    packed = io.BytesIO()
-    with tarfile.open(fileobj=packed, mode="w") as tar:
-        for name, content in members:
-            info = tarfile.TarInfo(name)
-            if isinstance(content, Link):
-                info.type, info.linkname = tarfile.SYMTYPE, content
-            elif isinstance(content, tuple):
-                info.type, info.linkname = tarfile.LNKTYPE, content[0]
-            else:
-                info.size = len(content)
-            tar.addfile(info, io.BytesIO(content) if info.size else None)
-    return packed.getvalue()
+    return archives.tarred(members)
 
 
-def test_zip_directory_is_gone_through_once_for_all_folders(archive, monkeypatch):
+def test_zip_directory_is_gone_through_once_for_all_folders(archive):
     path = archive(zipped({f"{number // 2}/{number}": b"" for number in range(400)}))
-    passes, members = [], zipfile.ZipFile.infolist
-    monkeypatch.setattr(zipfile.ZipFile, "infolist", lambda self: passes.append(1) or members(self))
 
-    index = listed(f"zip://::{path}")
+    with mock.patch.object(formats, "zip_members", wraps=formats.zip_members) as passes:
+        index = listed(f"zip://::{path}")
+        assert index.read(399) == b""
 
-    assert (len(index), index.stats.directories, len(passes)) == (400, 201, 1)
+    assert (len(index), index.stats.directories, passes.call_count) == (400, 201, 1)
 
 
 def test_zip_names_are_utf8_even_if_it_does_not_say_so(archive):
@@ -75,7 +52,7 @@ def test_tar_is_listed_as_unpacking_would_leave_it(archive):
         tarred(
             ("./a/1", b"old"),
             ("a/1", b"new"),
-            ("a/hard", ("a/1",)),
+            ("a/hard", HardLink("a/1")),
             ("b", Link("a")),
             ("c/soft", Link("../a/1")),
             ("c/loop", Link("..")),
@@ -146,3 +123,42 @@ def test_archives_that_share_a_cache_keep_their_own_members(archive, tmp_path, c
 
     assert [index.read(0) for index in indexes] == [b"train", b"val"]
     assert options == {"cache_storage": str(tmp_path / "cache")}
+
+
+@pytest.mark.parametrize("protocol, mode", [("zip", ""), ("tar", "w"), ("tar", "w:gz")])
+def test_index_made_from_paths_finds_members_by_name(archive, protocol, mode):
+    members = {"d/a/1": b"one", "d/link": Link("a")}
+    path = archive(archives.tarred(members, mode=mode) if mode else zipped(members))
+    index = pfs.FileIndex.from_paths(["link/1", "a/1", "gone"], f"{protocol}://d::{path}")
+
+    assert index.read(0) == index.read(1) == index.open(1).read() == b"one"
+    with pytest.raises(FileNotFoundError) as caught:
+        index.read(2)
+    assert caught.value.filename == index[2]
+
+
+@pytest.mark.parametrize("outer", [zipped, lambda members: archives.tarred(members, mode="w:gz")])
+def test_archive_may_lie_compressed_in_another(archive, outer):
+    path = archive(outer({"inner.tar": tarred(("a", b"1"), ("b", b"2"))}))
+    protocol = "zip" if outer is zipped else "tar"
+
+    assert contents(listed(f"tar://::{protocol}://inner.tar::{path}")) == {"a": b"1", "b": b"2"}
+
+
+def test_saved_index_can_be_pointed_at_another_archive_or_at_the_unpacked_folder(archive, tree):
+    listed(f"zip://::{archive(zipped({'a': b'1', 'b': b'2'}))}").save(archive(b"", "index"))
+    roots = [
+        tree({"a": b"1", "b": b"2"}),
+        f"tar://::{archive(tarred(('b', b'2'), ('a', b'1')), 't')}",
+    ]
+
+    moved = [pfs.FileIndex.load(roots[0].rpartition("/")[0] + "/index", root) for root in roots]
+
+    assert [contents(index) for index in moved] == [{"a": b"1", "b": b"2"}] * 2
+
+
+def test_archives_in_the_archive_are_folders_on_request(archive):
+    url = f"tar://d::{archive(tarred(('d/in.zip', zipped({'a': b'1'}))))}"
+
+    assert listed(url).relpaths() == ["in.zip"]
+    assert contents(listed(url, archives=True)) == {"in.zip/a": b"1"}

@@ -1,0 +1,210 @@
+"""List a zip's members from its central directory, as PKWARE's APPNOTE.TXT lays it out.
+
+``zipfile`` is not used. Opening a large zip with it takes longer than this whole listing. It also
+keeps an object for each member, and takes the last inner zip of a cut file for the file itself.
+"""
+
+import errno
+import functools
+import operator
+import re
+import stat
+import struct
+import time
+from array import array
+from typing import Any, Dict, List, NamedTuple, Optional, Sequence, cast
+
+from ...errors import system_error
+from ...packed import DIRECTORY, FILE, LINK
+from ...scanner.portable_tar import LARGEST_SIZE, LONGEST_PATH
+from .extract import LOCAL_HEADER, LOCAL_MAGIC, check_method, zip_contents
+from .limits import past_limit
+from .members import ZIP, Member, Members, damaged, unsupported
+from .source import Source
+from .zip_names import ZipNames
+
+_END = struct.Struct("<4s4H2IH")
+_LOCATOR64 = struct.Struct("<4sIQI")
+_END64 = struct.Struct("<4s12x2I4Q")
+_ENTRY = struct.Struct("<IxB2x2H4I3H4x2I")
+_END_MAGIC, _LOCATOR64_MAGIC, _END64_MAGIC = b"PK\5\6", b"PK\6\7", b"PK\6\6"
+_ENTRY_MAGIC = 0x02014B50
+_LONGEST_FIELD = 0xFFFF  # a name, an extra field or a comment
+_LONGEST_ENTRY = _ENTRY.size + 3 * _LONGEST_FIELD
+_IN_ZIP64 = 0xFFFFFFFF
+_ZIP64_FIELD, _UNICODE_FIELD = 0x0001, 0x7075
+_ENCRYPTED = 1
+_MADE_ON_UNIX = 3
+_WINDOW = 1 << 22
+_NOT_PLAIN = re.compile(rb"[\0\\\x80-\xff]").search
+
+
+class _Directory(NamedTuple):
+    start: int
+    size: int
+    entries: int
+    base: int  # where the offsets in it count from
+
+
+def _find_directory(source: Source) -> _Directory:
+    """An end record counts only if its directory is right before it, and describes this file."""
+    head = source.read(source.start, 16)
+    starts_with_member = head.startswith(LOCAL_MAGIC)
+    reach = _END64.size + _LOCATOR64.size + _END.size + _LONGEST_FIELD
+    tail_at = max(source.start, source.end - reach)
+    tail = source.read(tail_at, reach)
+    fault = damaged(ZIP, "it has no directory at its end, so it is cut short")
+    if not starts_with_member and tail:
+        fault = damaged(ZIP, f"it has no directory at its end, and starts with {head!r}")
+    at = len(tail) - _END.size + 1
+    while at > 0:
+        at = tail.rfind(_END_MAGIC, 0, at + 3)
+        if at < 0:
+            break
+        _, disk, first_disk, _, entries, size, offset, _ = _END.unpack_from(tail, at)
+        end, locator = at, at - _LOCATOR64.size
+        if locator >= _END64.size and tail.startswith(_LOCATOR64_MAGIC, locator):
+            end = locator - _END64.size
+            if not tail.startswith(_END64_MAGIC, end):
+                continue
+            _, disk, first_disk, _, entries, size, offset = _END64.unpack_from(tail, end)
+        base = tail_at + end - size - offset
+        if disk or first_disk:
+            if not starts_with_member:
+                fault = unsupported(
+                    "it is the last part of a split zip",
+                    "join the parts with zip -s 0 SPLIT.zip --out WHOLE.zip",
+                )
+        elif base == source.start or (base > source.start and not starts_with_member):
+            return _Directory(base + offset, size, entries, base)
+        elif base > source.start and (base - source.start) % (1 << 32) == 0:
+            fault = unsupported("it is over 4 GiB, and was written without Zip64")
+        elif base > source.start:
+            fault = damaged(ZIP, "it ends with another zip, so it is cut short, or two were joined")
+        else:
+            fault = damaged(ZIP, "bytes are missing before its directory")
+    raise fault
+
+
+def _extra_field(extra: bytes, wanted: int) -> bytes:
+    at = 0
+    while at + 4 <= len(extra):
+        tag, size = struct.unpack_from("<2H", extra, at)
+        if tag == wanted:
+            return extra[at + 4 : at + 4 + size]
+        at += 4 + size
+    return b""
+
+
+def _widened(numbers: Sequence[int], extra: bytes) -> List[int]:
+    """Take the numbers that did not fit in 32 bits from the Zip64 field."""
+    field, wide = _extra_field(extra, _ZIP64_FIELD), []
+    for number in numbers:
+        if number == _IN_ZIP64 and len(field) >= 8:
+            number, field = int.from_bytes(field[:8], "little"), field[8:]
+        if number >= LARGEST_SIZE:
+            raise damaged(ZIP, "impossible size in its directory")
+        wide.append(number)
+    return wide
+
+
+@functools.lru_cache(maxsize=4096)
+def _local_time(stamp: int) -> int:
+    """A zip keeps the wall clock, as DOS did: the date in the high half, the time in the low."""
+    date = (1980 + (stamp >> 25), stamp >> 21 & 15, stamp >> 16 & 31)
+    clock = (stamp >> 11 & 31, stamp >> 5 & 63, 2 * (stamp & 31))
+    return int(time.mktime(cast(Any, (*date, *clock, 0, 0, -1)))) * 10**9
+
+
+@functools.lru_cache(maxsize=64)
+def _why_unreadable(method: int, encrypted: int) -> Optional[OSError]:
+    try:
+        if encrypted:
+            raise unsupported("it is encrypted")
+        check_method(method)
+    except OSError as error:
+        return error.with_traceback(None)
+    return None
+
+
+def zip_members(source: Source, encoding: Optional[str]) -> Members:
+    directory, names = _find_directory(source), ZipNames(encoding)
+    paths, kinds, stamps, checks = bytearray(), bytearray(), array("I"), array("I")
+    sizes, offsets, stored_sizes = array("q"), array("q"), array("q")
+    unreadable: Dict[int, OSError] = {}
+    position, end, base = directory.start, directory.start + directory.size, directory.base
+    parse, fixed = _ENTRY.unpack_from, _ENTRY.size
+    while position < end:
+        window, at = source.read(position, min(_WINDOW + _LONGEST_ENTRY, end - position)), 0
+        stop = min(_WINDOW, len(window) - fixed + 1)
+        while at < stop:
+            (magic, system, flags, method, stamp, crc, stored, size, name_size, extra_size,
+             comment_size, attributes, offset) = parse(window, at)  # fmt: skip
+            if magic != _ENTRY_MAGIC:
+                raise damaged(ZIP, f"impossible entry at byte {position + at - source.start:,}")
+            extra_at = at + fixed + name_size
+            name = window[at + fixed : extra_at]
+            at = extra_at + extra_size + comment_size
+            if extra_size or _NOT_PLAIN(name):
+                extra = window[extra_at : extra_at + extra_size]
+                if _IN_ZIP64 in (size, stored, offset):
+                    size, stored, offset = _widened((size, stored, offset), extra)
+                if b"up" in extra or _NOT_PLAIN(name):  # "up" is the tag 0x7075
+                    name = names.decode(name, flags, system, _extra_field(extra, _UNICODE_FIELD))
+            if name_size > LONGEST_PATH:
+                raise past_limit(f"a member's path is past the limit of {LONGEST_PATH:,} bytes")
+            if flags & _ENCRYPTED or method not in (0, 8):
+                error = _why_unreadable(method, flags & _ENCRYPTED)
+                if error is not None:
+                    unreadable[len(kinds)] = error
+            if name[-1:] == b"/":
+                kinds.append(DIRECTORY)
+            elif system == _MADE_ON_UNIX and stat.S_ISLNK(attributes >> 16):
+                kinds.append(LINK)
+            else:
+                kinds.append(FILE)
+            paths += name + b"\0"
+            stamps.append(stamp)
+            checks.append(crc)
+            sizes.append(size)
+            offsets.append(base + offset)
+            stored_sizes.append(stored)
+        position += at or end
+    # Programs that know no Zip64 let the count wrap round.
+    if position != end or (len(kinds) - directory.entries) % 0x10000:
+        raise damaged(ZIP, "its directory does not hold the entries that it should")
+    lengths = _lengths(offsets, stored_sizes, directory.start)
+
+    def target(row: int) -> bytes:
+        if row in unreadable or max(sizes[row], stored_sizes[row]) > 2 * LONGEST_PATH:
+            raise unreadable.get(row) or system_error(errno.ENAMETOOLONG)
+        member = Member(offsets[row], lengths[row], sizes[row], checks[row])
+        return zip_contents(source.read(member.offset, member.length), 0, member)
+
+    warnings = names.warnings()
+    if base != source.start:
+        warnings.append(f"the {base - source.start:,} bytes before the zip in it were passed over")
+    mtimes = array("q", map(_local_time, stamps))
+    columns = (column.tobytes() for column in (sizes, mtimes, offsets, lengths, checks))
+    return Members(bytes(paths), bytes(kinds), *columns, target, unreadable, warnings)  # type: ignore
+
+
+def _lengths(offsets: "array[int]", stored_sizes: "array[int]", end: int) -> "array[int]":
+    """Return how many bytes to fetch for each member: up to the start of the next.
+
+    The directory does not give the size of a member's own header. Members that overlap are refused,
+    as unzip refuses them: that is how a small zip is made to unpack without end.
+    """
+    following = offsets[1:] + array("q", [end])
+    if not all(map(operator.lt, offsets, following)):
+        order = sorted(range(len(offsets)), key=offsets.__getitem__)
+        for row in reversed(order):
+            following[row], end = end, offsets[row]
+    lengths = array("q", map(operator.sub, following, offsets))
+    spare = array("q", map(operator.sub, lengths, stored_sizes))
+    if min(spare, default=LOCAL_HEADER.size) < LOCAL_HEADER.size:
+        raise damaged(ZIP, "its members overlap")
+    longest_header = LOCAL_HEADER.size + 2 * _LONGEST_FIELD
+    if max(spare, default=0) <= longest_header:
+        return lengths
+    return array("q", map(min, lengths, (size + longest_header for size in stored_sizes)))
