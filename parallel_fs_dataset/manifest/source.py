@@ -36,6 +36,7 @@ _NOT_READ = {
 }
 # Latin-1 takes any bytes and loses none, so a name that is not text can be encoded back.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
 
 
 class Piece(NamedTuple):
@@ -92,6 +93,8 @@ class Source:
         # Where there are NULs, the byte of a line feed may be part of a wider character.
         cuts = [] if 0 in head else ends[:-1]
         self._spans = list(zip([0, *cuts], [*cuts, size]))
+        # NULs separate the entries of some lists, but never stand around a line's end there.
+        self._has_wide_lines = bool(re.search(rb"\0[\r\n]\0|^\0.*\0\n\Z", head[:4096]))
         self.head = "" if self.is_parquet else next(self.pieces()).text
         manifest.from_windows = 0 < self.head.count("\n") == self.head.count("\r\n")
 
@@ -126,15 +129,17 @@ class Source:
     def pieces(self, most: Optional[int] = None) -> Iterator[Piece]:
         """Yield the text from start to end, or from ``most`` stretches of it."""
         manifest, stated = self._manifest, self._manifest.options.encoding
-        allowed = [codecs.lookup(stated).name.replace("-sig", "")] if stated else _ENCODINGS
+        usual, sampled = (_WIDE_ENCODINGS, 512) if self._has_wide_lines else (_ENCODINGS, 0)
+        allowed = [codecs.lookup(stated).name.replace("-sig", "")] if stated else usual
         for span in spread(self._spans, most or len(self._spans)):
-            # The library's statistics are for prose, and misjudge lists of paths. With a chunk size
-            # of 0 it takes none, and goes by the byte-order mark and then by what decodes.
+            # The library's statistics are for prose. They can tell byte orders apart, but misjudge
+            # UTF-8 paths. With no bytes sampled it goes by the mark, and then by what decodes.
             match = charset_normalizer.from_bytes(
-                self._read(*span), 1, 0, cp_isolation=allowed, preemptive_behaviour=False
+                self._read(*span), 1, sampled, 9, cp_isolation=allowed, preemptive_behaviour=False
             ).best()
             if match is None:
-                raise manifest.error(f"it cannot be read as {stated}", "check encoding=")
+                cause = f"it cannot be read as {stated}" if stated else "not valid UTF-16 or UTF-32"
+                raise manifest.error(cause, "check encoding=")
             manifest.encoding = "utf_8" if match.encoding.startswith("utf") else match.encoding
             manifest.is_not_unicode |= manifest.encoding != "utf_8"
             text, start, stop = str(match).lstrip("\ufeff"), 0, -1

@@ -30,9 +30,6 @@ def forms(manifest: Manifest, source: Source) -> List[Form]:
     """Return the ways in which the text could be read."""
     stated, head = manifest.options.delimiter, source.head
     if "\0" in head and stated != "\0":
-        if re.search(r"\0[\r\n]\0", head[:4096] + "\0" * (head[0] == "\0")):
-            advice = 'if it has no mark, state an encoding such as encoding="utf-16-le"'
-            raise manifest.error("not valid UTF-16 or UTF-32 with a byte-order mark", advice)
         if stated or (head.rstrip("\n")[-1] != "\0" and head.count("\n") > head.count("\0")):
             line = 1 + head.count("\n", 0, head.index("\0"))
             raise manifest.error("it holds a NUL, which no path or text does", "remove it", line)

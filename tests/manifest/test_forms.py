@@ -60,7 +60,6 @@ SAVED = {
     "utf-32": lambda text: text.encode("utf-32"),
     "cp1252": lambda text: text.encode("cp1252"),
 }
-STATED = {"utf-16 without a mark": "utf-16-be"}
 
 
 @pytest.fixture
@@ -75,7 +74,7 @@ def raw(paths):
 @pytest.mark.parametrize("form", LABELLED)
 def test_labelled_forms_agree_however_they_are_saved(read, root, form):
     for saved, save in SAVED.items():
-        index = read(save(LABELLED[form]), root, encoding=STATED.get(saved))
+        index = read(save(LABELLED[form]), root)
 
         columns = {name: column.tolist() for name, column in index.columns.items()}
         assert (saved, raw(index.relpaths()), columns) == (saved, raw(PATHS), {"label": LABELS})
@@ -106,7 +105,7 @@ def test_labelled_forms_need_no_storage(read, form):
 )
 def test_bare_lists_agree_however_they_are_saved(read, root, text):
     for saved, save in SAVED.items():
-        index = read(save(text), root, encoding=STATED.get(saved))
+        index = read(save(text), root)
 
         assert (saved, raw(index.relpaths()), index.columns) == (saved, raw(PATHS), {})
 

@@ -1,6 +1,7 @@
 """Whatever the reader can guess, the caller can state, and what is stated is obeyed."""
 
 import json
+import os
 
 import pytest
 
@@ -72,9 +73,13 @@ def test_a_stated_encoding_that_does_not_fit_is_an_error(read):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-def test_wide_text_without_a_mark_is_refused_with_the_option_to_state(read, encoding):
-    with pytest.raises(ValueError, match="encoding="):
-        read("a.jpg\nb.jpg\n".encode(encoding), "/data")
+@pytest.mark.parametrize("names", [["a.jpg"], ["狗/1.jpg", "é/2.jpg"]])
+def test_wide_text_needs_no_mark(read, tree, encoding, names):
+    root = tree([name.encode() for name in names])
+
+    index = read("".join(f"{name}\n" for name in names).encode(encoding), root)
+
+    assert list(map(os.fsencode, index.relpaths())) == [name.encode() for name in names]
 
 
 @pytest.mark.parametrize("word", ["\u22122 K", "€", "©", "😀", "合格"])
