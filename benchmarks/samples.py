@@ -8,7 +8,6 @@ scale    time and peak memory at ten million made-up files, beside one million.
 
 import argparse
 import json
-import os
 import pickle
 import random
 import subprocess
@@ -54,10 +53,11 @@ def groupings(index: pfs.FileIndex) -> Steps:
 
 def in_new_process(*arguments: str, folder: str = ".") -> Any:
     """Run a step of this module, with the package that is in the folder."""
-    path = os.pathsep.join([os.path.abspath(folder), os.getcwd()])
-    program = "import sys; sys.path.pop(0); from benchmarks.samples import main; main()"
-    command = [sys.executable, "-c", program, *arguments]
-    return json.loads(subprocess.check_output(command, env={**os.environ, "PYTHONPATH": path}))
+    program = (
+        f"import sys; sys.path.insert(0, {folder!r}); import parallel_fs_dataset; del sys.path[0]\n"
+        "from benchmarks.samples import main; main()"
+    )
+    return json.loads(subprocess.check_output([sys.executable, "-c", program, *arguments]))
 
 
 def speed(before: str) -> None:
@@ -72,7 +72,7 @@ def speed(before: str) -> None:
             steps["align with itself (twice the files)"] = lambda index=index: pfs.align(
                 index, index
             )
-        print_ratios(f"{shape}: {len(index):,} files", seconds_of(steps, 5), "list_files")
+        print_ratios(f"{shape}: {len(index):,} files", seconds_of(steps), "list_files")
     now = in_new_process("lookups")
     earlier = in_new_process("lookups", folder=before) if before else {}
     print("\nwide")
