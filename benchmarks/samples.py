@@ -7,12 +7,15 @@ scale    time and peak memory at ten million made-up files, beside one million.
 """
 
 import argparse
+import ctypes
 import json
+import os
 import pickle
 import random
 import subprocess
 import sys
-from typing import Any, Callable, Dict
+import time
+from typing import Any, Callable, Dict, Tuple
 
 import parallel_fs_dataset as pfs
 
@@ -131,20 +134,28 @@ def at_size(files: int) -> Dict[str, Any]:
     }
     index[:9].group().split([1])  # for the imports
     for name, step in steps.items():
-        with open("/proc/self/clear_refs", "w") as file:
-            file.write("5")  # resets the peak
-        start = _status("VmRSS")
-        seconds = seconds_of({name: step}, 1 if files > 5_000_000 else _ROUNDS)[name]
-        results[name] = seconds, _status("VmHWM") - start
+        runs = [_in_fresh_memory(step) for _ in range(1 if files > 5_000_000 else _ROUNDS)]
+        results[name] = sorted(runs)[len(runs) // 2]
     return results
+
+
+def _in_fresh_memory(step: Callable[[], Any]) -> Tuple[float, int, float]:
+    """Return seconds, peak and the kernel's seconds. Memory that malloc has kept would be free."""
+    ctypes.CDLL(None).malloc_trim(0)
+    with open("/proc/self/clear_refs", "w") as file:
+        file.write("5")  # resets the peak
+    resident, kernel, started = _status("VmRSS"), os.times().system, time.perf_counter()
+    step()
+    return time.perf_counter() - started, _status("VmHWM") - resident, os.times().system - kernel
 
 
 def scale() -> None:
     small, large = (in_new_process("at-size", "--files", str(10**power)) for power in (6, 7))
-    for name, (seconds, peak) in small.items():
+    for name, (seconds, peak, kernel) in small.items():
         print(
             f"{name:<18} {seconds:6.3f} s, peak {peak / 1e6:4.0f} MB; ten times the files:"
-            f" time {large[name][0] / seconds:4.1f}x, peak {large[name][1] / peak:4.1f}x"
+            f" time {large[name][0] / seconds:4.1f}x, peak {large[name][1] / peak:4.1f}x;"
+            f" in the kernel {kernel / seconds:.0%}, then {large[name][2] / large[name][0]:.0%}"
         )
 
 

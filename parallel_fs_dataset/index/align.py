@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Iterator, List, NamedTuple, Optional, Seq
 
 import numpy as np
 
-from ..packed.keys import CUT_LAST_DOT, cut_paths, rank_keys
+from ..packed.keys import CUT_LAST_DOT, cut_paths, joined, rank_keys
 from ..packed.numbers import first_positions, int64_array
 from ..system.user_warnings import warn
 from .gaps import WithGaps, with_gaps
@@ -75,7 +75,7 @@ def key_chunks(items: Items, key: Optional[KeyFunction]) -> Iterator[bytes]:
 
 def number_keys(keys: Sequence[Iterator[bytes]], lengths: List[int]) -> "List[NDArray[np.int64]]":
     """Give equal keys equal numbers, across several streams of packed chunks."""
-    ranks = int64_array(rank_keys(b"".join(itertools.chain.from_iterable(keys))))
+    ranks = int64_array(rank_keys(joined(itertools.chain.from_iterable(keys))))
     return np.split(ranks, np.cumsum(lengths[:-1]))
 
 

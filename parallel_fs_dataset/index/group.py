@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, Iterator, List, NamedTuple, Optional, Seq
 
 import numpy as np
 
-from ..packed.keys import CUT_FIRST_DOT, CUT_LAST_SLASH, cut_paths, natural_keys, rank_keys
+from ..packed.keys import CUT_FIRST_DOT, CUT_LAST_SLASH, cut_paths, joined, natural_keys, rank_keys
 from ..packed.numbers import Numbers, first_positions, int64_array, joined_ranges
 from ..system.shared_memory import Frozen, freeze, view_of
 from .keys import KeyFunction, encode_keys, pack_keys
@@ -135,12 +135,12 @@ def group(files: IndexView, by: Union[str, KeyFunction]) -> GroupsView:
     """Return the groups in the order in which the index first shows them."""
     if not callable(by) and not (isinstance(by, str) and by in _CUTS):
         raise ValueError(f"by must be 'stem', 'folder' or a function of the path, not {by!r}")
-    ranks = int64_array(rank_keys(b"".join(_key_chunks(files, by))))
+    ranks = int64_array(rank_keys(joined(_key_chunks(files, by))))
     earliest = first_positions(ranks, len(files))[ranks]  # of each file's group
     if by == "stem":
         members = np.argsort(earliest, kind="stable")
     else:
-        natural = int64_array(rank_keys(b"".join(map(natural_keys, files.packed_paths()))))
+        natural = int64_array(rank_keys(joined(map(natural_keys, files.packed_paths()))))
         members = np.argsort(earliest * len(files) + natural, kind="stable")
     starts = np.flatnonzero(np.diff(earliest[members], prepend=-1, append=-2)) if files else [0]
     groups = GroupsView(files, Numbers.of(members), Numbers.of(np.asarray(starts)), "")
