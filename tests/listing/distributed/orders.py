@@ -14,7 +14,7 @@ import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.listing.distributed import run, stopwatch
 from tests.support.clock import IdleClock, watchdog_clock
-from tests.support.leaks import read_or_empty
+from tests.support.leaks import read_or_empty, wait_until
 from tests.support.overlap import hold
 from tests.support.storages import LocalStorage
 from tests.tools.synthetic import Synthetic
@@ -83,11 +83,12 @@ def large_index(**options):
 
 def once_all_news_is_in(fault):
     """Delay a fault until its rank has told rank 0 which directory it is in."""
-    return functools.partial(_after_idling, os.getpid(), fault)
+    return functools.partial(_after_a_while, os.getpid(), fault)
 
 
-def _after_idling(test_process, fault):
-    IdleClock(test_process).sleep(0.15)  # a rank sends its news within 0.1 s
+def _after_a_while(test_process, fault):
+    clock = FairClock(test_process)
+    wait_until(lambda: clock.monotonic() >= 1.5)  # a rank sends its news within 0.1 s
     fault()
 
 
@@ -122,6 +123,9 @@ class Watched(LocalStorage):
     def scan(self, directory, part, request):
         self.log.add(directory)
         time.sleep(self.seconds)
+        if self.faults and not directory:
+            # The root uses up its task's time slice, so a fault is in a task that rank 0 hears of.
+            time.sleep(0.03)
         if directory and rank() in self.faults:
             self.faults[rank()]()
         return super().scan(directory, part, request)
