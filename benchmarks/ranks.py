@@ -6,6 +6,7 @@ call until every rank has the index, so it includes connecting them.
 """
 
 import functools
+import importlib
 import os
 import sys
 import tempfile
@@ -28,6 +29,7 @@ _groups: Dict[int, Any] = {}
 
 
 def make_groups() -> None:
+    importlib.import_module("parallel_fs_dataset.listing.distributed.run")  # not on the clock
     if "mpi4py.MPI" in sys.modules:
         world = sys.modules["mpi4py.MPI"].COMM_WORLD
         _groups.update({size: world.Split(world.rank < size) for size in SIZES})

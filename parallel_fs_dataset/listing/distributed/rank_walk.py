@@ -168,6 +168,7 @@ class RankWalk:
                 self._scheduler.idle_ranks = message.idle_ranks
             elif isinstance(message, Assignment):
                 self._assigned += 1
+                self._scheduler.idle_ranks = 0
                 for work in message.work:
                     self._scheduler.add(work)
             elif isinstance(message, Finished):

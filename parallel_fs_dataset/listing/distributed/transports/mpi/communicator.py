@@ -151,7 +151,7 @@ class _Mpi(Communicator):
             self._unmatched = [each for each in self._unmatched if not self._match(each)]
             # A large frame may move in pieces, each of which waits for a poll at both ends.
             longest = _SHORTEST_PAUSE if self._endpoint.is_transferring else _LONGEST_PAUSE
-            pause = 0.0 if is_active else min(2 * pause + _SHORTEST_PAUSE, longest)
+            pause = 0.0 if is_active else min(3 * pause + _SHORTEST_PAUSE, longest)
 
     def _start(self, operation: _Operation) -> None:
         if not operation.is_send:
