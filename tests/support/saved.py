@@ -9,7 +9,8 @@ import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap, wrap
 from parallel_fs_dataset.backends import storage_for
 from parallel_fs_dataset.index.columns import TextColumn
-from parallel_fs_dataset.index.from_paths import index_of
+from parallel_fs_dataset.index.from_packed import index_of_packed
+from parallel_fs_dataset.packed import pack
 
 
 def varied_index():
@@ -25,8 +26,8 @@ def varied_index():
         "even": numbers % 2 == 0,
         "caption": TextColumn.of("\xe9\0\udcff"[: number % 4] for number in numbers),
     }
-    sizes = [len(path) for path in paths]
-    index = index_of(storage_for("/data"), paths, columns, sizes, [-size for size in sizes])
+    sizes = np.array([len(path) for path in paths], dtype=np.int64)
+    index = index_of_packed(storage_for("/data"), [pack(paths)], columns, sizes, -sizes)
     locked = PermissionError(errno.EACCES, "Permission denied", "/data/locked")
     return wrap(index.replace(errors=(locked,)))
 
