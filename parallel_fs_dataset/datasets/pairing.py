@@ -5,6 +5,8 @@ Two sorted listings can hold the right files in different orders: ``c10_0000`` s
 their own index share, such as ``_0000``. Only a warning rests on this guess.
 """
 
+from __future__ import generator_stop
+
 import hashlib
 import itertools
 import re

@@ -17,6 +17,7 @@ from typing import (
     Sequence,
     Tuple,
     TypeVar,
+    cast,
 )
 
 from ..backends.base import Storage
@@ -39,8 +40,9 @@ Kind = TypeVar("Kind", bound=Hashable)
 def derived_reader(view: IndexView) -> Optional[DerivedReader]:
     """Return the reader for a view whose files lie inside other files."""
     storage = view.storage
+    lists_itself = cast(object, storage.lister) is storage
     # A cache in front of zip:// or tar:// keeps members by their paths, so it must be given those.
-    if not view.table.archive_count or (storage.container and storage.lister is not storage):
+    if not view.table.archive_count or (storage.container and not lists_itself):
         return None
     from .members import MemberReader
 

@@ -162,7 +162,8 @@ class ReadBenchmark:
         count, rank = len(self._index), self._rank
         steps = range(rank.number, min(count, files, _MOST_COLD_FILES), rank.of)
         plain_loop = functools.partial(self._in_workers, _open_and_read, 0, 1)
-        for name, read in [("read_many", self._read_in_engine), (PLAIN_LOOP, plain_loop)]:
+        read: Callable[[Batches], Sizes]
+        for name, read in (("read_many", self._read_in_engine), (PLAIN_LOOP, plain_loop)):
             batches = list(shuffled(count, steps, batch_size))
             list(self._in_workers(_drop_from_cache, 0, _THREADS, iter(batches)))
             result, parts = self._time(name, "cold", read, iter(batches))

@@ -42,7 +42,7 @@ class Block(NamedTuple):
     def one_by_one(self) -> Iterator["Block"]:
         """Yield a block for each directory, without copying its files."""
         names, sizes, mtimes = (memoryview(column) for column in self.files)
-        places = list(zip(map(memoryview, self.members), MEMBER_WIDTHS.values()))
+        places = list(zip((memoryview(one) for one in self.members), MEMBER_WIDTHS.values()))
         stamp_size = len(self.stamps) * 8 // len(self.counts)
         row = offset = 0
         for at, (directory, count, length) in enumerate(
