@@ -44,6 +44,8 @@ setup(
     extras_require={
         "torch": ["torch>=1.10"],
         "s3": ["s3fs>=2022.1.0"],
+        "gcs": ["gcsfs"],
+        "azure": ["adlfs"],
         "mpi": ["mpi4py>=3.1"],
         "image": ["Pillow"],
         "parquet": ["pyarrow"],

@@ -115,16 +115,8 @@ class Cases:
             print_ratios(title, seconds, OURS)
 
 
-def main() -> None:
-    known = [name for name in vars(Cases) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(known)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
-    arguments = parser.parse_args()
-    if set(arguments.cases) - set(known):
-        parser.error(f"the cases are {', '.join(known)}")
-    # No peer may find a real account, or ask the network for one.
+def isolate_from_accounts() -> None:
+    """No peer may find a real account, or ask the network for one."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     os.environ.update(
@@ -135,6 +127,18 @@ def main() -> None:
         AWS_SHARED_CREDENTIALS_FILE=os.devnull,
         AWS_EC2_METADATA_DISABLED="true",
     )
+
+
+def main() -> None:
+    known = [name for name in vars(Cases) if not name.startswith("_")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", help=f"of {', '.join(known)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=PEERS)
+    arguments = parser.parse_args()
+    if set(arguments.cases) - set(known):
+        parser.error(f"the cases are {', '.join(known)}")
+    isolate_from_accounts()
     with slow_server() as bucket:
         cases = Cases(bucket, arguments.rounds, arguments.peers)
         for name in arguments.cases or known:

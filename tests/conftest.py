@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.trees",
     "tests.support.reading",
     "tests.support.s3",
+    "tests.support.clouds",
     "tests.support.places",
     "tests.support.daos",
 ]
@@ -28,7 +29,7 @@ hypothesis.settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may find a real account, or ask the network for one.
-CLOUD_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "GCSFS_", "STORAGE_EMULATOR_")
+CLOUD_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "GCSFS_", "HF_TOKEN", "STORAGE_EMULATOR_")
 for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
     del os.environ[name]
 os.environ.update(
@@ -39,6 +40,7 @@ os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     NO_GCE_CHECK="true",
     GCSFS_NO_TELEMETRY="1",
+    HF_HUB_DISABLE_TELEMETRY="1",
 )
 
 

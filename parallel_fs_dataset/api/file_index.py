@@ -203,11 +203,16 @@ class FileIndex(Sequence[str]):
 
         return to_pandas(self._view)
 
-    def save(self, path: Root) -> None:
-        """Write the index to a file, atomically."""
+    def save(self, path: Root, *, storage_options: Optional[Mapping[str, Any]] = None) -> None:
+        """Write the index to a file or a URL, atomically. The options default to the root's."""
+        from ..index.file_format.frame import file_at
         from ..index.file_format.saving import save
 
-        save(self._view, path)
+        storage = self._view.storage
+        if storage_options is None:
+            save(self._view, file_at(path, storage.options, storage.root))
+        else:
+            save(self._view, file_at(path, storage_options))
 
     @classmethod
     def load(

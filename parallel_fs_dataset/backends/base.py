@@ -7,16 +7,18 @@ paths as ``scanner.forms`` describes them, and fails with an ``OSError`` that ho
 
 import os
 from abc import ABC, abstractmethod
-from typing import Optional
+from typing import Any, Mapping, Optional
 
 from .lister import Lister
-from .reader import Reader
+from .reader import Progress, Reader
 
 
 class Storage(ABC):
     root: str  # absolute, and without secrets: it is shown and saved
     suffix = ""  # what follows a relative path in a full one: the rest of a chained URL
     container: "Optional[Storage]" = None  # for zip:// and tar://: the archive's own storage
+
+    options: Optional[Mapping[str, Any]] = None  # ``storage_options``, where the root is a URL
 
     start_method: Optional[str] = None  # set where the default, fork, is not safe
     threads_help = True  # False where a call holds the GIL, or one connection serialises calls
@@ -54,7 +56,7 @@ class Storage(ABC):
 
 
 class Writer(ABC):
-    """Writes new files, for ``pfsd generate``. Paths are relative to the root, which is ``""``."""
+    """Writes files. Paths are relative to the root, which is ``""``."""
 
     @abstractmethod
     def is_empty(self) -> bool:
@@ -67,6 +69,10 @@ class Writer(ABC):
     @abstractmethod
     def write(self, relative: str, data: bytes) -> None:
         """Write a whole file into a directory that has been made."""
+
+    def replace_root(self, local_path: str, progress: Progress) -> None:
+        """Make the root a copy of a local file. A reader finds the old file or the new, whole."""
+        raise ValueError("a file cannot be replaced on this storage; give a local path or a bucket")
 
     def close(self) -> None:  # noqa: B027
         """Let go of this process's connection."""

@@ -4,10 +4,11 @@ import argparse
 import contextlib
 import os
 import re
-from typing import Any, Container, Dict, Iterator, Optional
+from typing import Any, Container, Dict, Iterator, Optional, Union
 
 from ..backends import storage_for
 from ..backends.base import Storage
+from ..backends.remote_file import RemoteFile, locate
 from ..errors import in_flags, message_of
 from ..listing.options import Options, parse_options
 from . import ranks
@@ -131,6 +132,15 @@ def options_from(arguments: argparse.Namespace, **defaults: Any) -> Options:
         raise UsageError("--refresh has nothing to refresh; add --cache")
     with as_usage_errors():
         return parse_options(given)
+
+
+def output_from(path: str, storage: Storage, options: Options) -> Union[str, RemoteFile]:
+    """Return what ``-o`` names: a local path, or a file at a URL that can be written."""
+    with as_usage_errors():
+        output = locate(path, options.storage_options, storage.root)
+        if isinstance(output, RemoteFile):
+            output.check_writable()
+    return output
 
 
 def storage_from(root: str, options: Options) -> Storage:

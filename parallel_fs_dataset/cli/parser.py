@@ -8,7 +8,6 @@ import re
 import sys
 from typing import Any, Callable, List, NoReturn, Optional
 
-from ..backends import is_url
 from .exits import UsageError
 from .output.destination import show
 
@@ -89,8 +88,6 @@ def seconds(text: str) -> float:
 def file_name(text: str) -> str:
     if not text:
         raise argparse.ArgumentTypeError("the file's name is empty")
-    if is_url(text):
-        raise argparse.ArgumentTypeError("a URL cannot be written; name a local or mounted file")
     return os.path.expanduser(text)
 
 

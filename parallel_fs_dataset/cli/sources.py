@@ -10,9 +10,11 @@ import os
 from array import array
 from typing import Callable
 
+from ..backends import is_url
 from ..backends.archives.naming import has_archive_name
 from ..backends.base import Storage
 from ..backends.lister import Entries
+from ..backends.remote_file import RemoteFile
 from ..errors import Message
 from ..index import IndexView
 from ..index.stats import FilteredCounts
@@ -34,12 +36,13 @@ def read_source(
             raise
     from ..index.file_format.loading import is_index_file, load
 
-    if not is_index_file(storage.root):
+    file = RemoteFile(storage) if is_url(storage.root) else storage.root
+    if not is_index_file(file):
         cause = Message(
             "neither a folder nor a saved index", "give the folder that holds the files"
         )
         raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
-    index = load(storage.root, None, options.storage_options)
+    index = load(file, None, options.storage_options)
     if options.selection.hidden and index.stats.hidden:
         warn(
             Message(

@@ -6,6 +6,7 @@ written last and atomically, so it needs no lock. It may be on a mount that has 
 touched only under the watchdog.
 """
 
+import contextlib
 import errno
 import json
 import logging
@@ -15,6 +16,7 @@ from typing import Callable, Optional, TypeVar
 
 from ..backends.base import Storage
 from ..backends.lister import Entries
+from ..backends.remote_file import RemoteFile
 from ..errors import IndexFormatError, ListingStalledError, Message, message_of
 from ..index import IndexView
 from ..index.file_format import frame
@@ -71,7 +73,8 @@ class _Cache:
         self._options = options
         self._key = key_for(storage, options.selection)
         given = options.cache if isinstance(options.cache, str) else _own_path(self._key)
-        self._path = frame.local_path(given)
+        self._file = frame.file_at(given, options.storage_options or storage.options, storage.root)
+        self._path = str(self._file)
         self._name = f"{options.cache_noun} {self._path!r}"
         self._loaded: Optional[IndexView] = None
         self._may_write = True
@@ -122,7 +125,9 @@ class _Cache:
         return None
 
     def _open(self, beat: frame.Beat) -> IndexFile:
-        for path in {os.path.abspath(self._path), os.path.realpath(self._path)}:
+        is_local = isinstance(self._file, str)
+        local_paths = {os.path.abspath(self._path), os.path.realpath(self._path)}
+        for path in local_paths if is_local else {self._path}:
             if _would_list(self._storage, self._options.selection, path):
                 raise ValueError(
                     f"{self._name} would be one of the dataset's files;"
@@ -130,18 +135,22 @@ class _Cache:
                 )
         if self._path.endswith("/"):
             raise IsADirectoryError
-        if os.path.isfile(self._path) and not os.path.getsize(self._path):
+        if is_local and os.path.isfile(self._path) and not os.path.getsize(self._path):
             raise IndexFormatError(Message(f"{self._name} is empty", "make it anew"))
-        return IndexFile(self._path, _MAP_FROM, beat)
+        return IndexFile(self._file, _MAP_FROM, beat)
 
     def _write(self, index: IndexView, beat: frame.Beat) -> None:
         path = self._path
-        if not os.path.exists(path):
+        if isinstance(self._file, RemoteFile):
+            with contextlib.suppress(FileNotFoundError):
+                if not frame.starts_with_magic(self._file.start()):
+                    raise FileExistsError(errno.EEXIST, "another file has taken its place")
+        elif not os.path.exists(path):
             private = self._options.cache is True
             os.makedirs(os.path.dirname(path) or ".", 0o700 if private else 0o777, exist_ok=True)
         elif os.path.getsize(path) and not is_index_file(path):
             raise FileExistsError(errno.EEXIST, "another file has taken its place")
-        save(index, path, self._key, beat)
+        save(index, self._file, self._key, beat)
 
     def _warn_unwritten(self, action: str, error: Exception) -> None:
         cause = message_of(error).cause

@@ -44,6 +44,10 @@ class PerProcess(Generic[T]):
                     made = self._made[process] = value, finalizer
         return made[0]
 
+    def peek(self) -> Optional[T]:
+        """Return this process's value if it has been made. This never waits."""
+        return self._made.get(os.getpid(), (None,))[0]
+
     def drop(self) -> Optional[T]:
         """Return this process's value, if it has one, and forget it."""
         value, finalizer = self._made.pop(os.getpid(), (None, None))

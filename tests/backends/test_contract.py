@@ -23,9 +23,13 @@ STORAGES = [
     pytest.param("on_http", marks=pytest.mark.needs("aiohttp", "requests")),
     pytest.param("on_sftp", marks=pytest.mark.needs("paramiko")),
     pytest.param("on_ftp", marks=pytest.mark.needs("pyftpdlib")),
+    pytest.param("on_old_ftp", marks=pytest.mark.needs("pyftpdlib")),
     pytest.param("on_s3", marks=pytest.mark.needs("s3fs")),
     pytest.param("on_zip_in_s3", marks=pytest.mark.needs("s3fs")),
     pytest.param("on_cached_s3", marks=pytest.mark.needs("s3fs")),
+    pytest.param("on_gcs", marks=[pytest.mark.needs("gcsfs"), pytest.mark.once]),
+    pytest.param("on_azure", marks=[pytest.mark.needs("adlfs"), pytest.mark.once]),
+    pytest.param("on_hub", marks=[pytest.mark.needs("huggingface_hub"), pytest.mark.once]),
     "on_libdfs",
     *["on_pydaos"] * PYDAOS_READS,
 ]

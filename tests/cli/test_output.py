@@ -126,7 +126,7 @@ def test_signal_ends_it_silently_and_writes_nothing(
     [
         ("missing/a.txt", 1, "missing/a.txt: No such file or directory; make its folder first"),
         (".", 1, "give -o a file's name"),
-        ("s3://bucket/a.txt", 2, "a URL cannot be written"),
+        ("zip://a.txt::archive", 2, "cannot write there"),
         ("a.csv.gz", 2, "-o does not compress"),
         ("a.json", 2, "add --format jsonl"),
         ("a.idx", 2, "use `pfsd index`"),

@@ -102,9 +102,9 @@ def test_path_may_be_bytes_or_start_with_a_tilde(tmp_path, monkeypatch):
     assert pfs.FileIndex.load(os.fsencode(tmp_path / "saved")) == varied_index()
 
 
-def test_url_is_refused_without_being_shown():
-    with pytest.raises(ValueError, match="cannot be a URL") as caught:
-        varied_index().save("s3://key:secret@bucket/index")
+def test_url_that_cannot_be_written_is_refused_without_its_secret():
+    with pytest.raises(ValueError, match="cannot write there") as caught:
+        varied_index().save("zip://index::ftp://key:secret@127.0.0.1/a.zip")
 
     assert "secret" not in str(caught.value)
 

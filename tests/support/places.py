@@ -9,6 +9,7 @@ import zipfile
 import pytest
 
 from .s3 import RealBucket
+from .samba import PASSWORD, samba
 from .servers import announced
 from .trees import write_tree
 
@@ -80,16 +81,19 @@ def on_tar(on_posix):
     return store
 
 
+def _store_at(address, folder, options):
+    def store(entries):
+        name = f"tree{next(_numbers)}"
+        write_tree(folder / name, entries)
+        return Place(f"{address}/{name}", options)
+
+    return store
+
+
 def _served(protocol, folder, options=None):
     command = [sys.executable, "-m", "tests.tools.file_servers", protocol, folder]
     with announced(command) as address:
-
-        def store(entries):
-            name = f"tree{next(_numbers)}"
-            write_tree(folder / name, entries)
-            return Place(f"{address}/{name}", options)
-
-        yield store
+        yield _store_at(address, folder, options)
 
 
 @pytest.fixture(scope="session")
@@ -109,12 +113,43 @@ def on_ftp(served_folder):
 
 
 @pytest.fixture(scope="session")
-def on_s3(s3_client):
+def on_old_ftp(served_folder):
+    """A server with LIST and no MLSD."""
+    yield from _served("old-ftp", served_folder, {"password": "dummy-password"})
+
+
+@pytest.fixture(scope="session")
+def on_smb(served_folder, tmp_path_factory):
+    with samba(served_folder, tmp_path_factory.mktemp("smb")) as address:
+        yield _store_at(address, served_folder, {"password": PASSWORD})
+
+
+def _in_bucket(make_bucket):
     def store(entries):
-        bucket = RealBucket(s3_client).put({f"data/{key}": entries[key] for key in entries})
+        bucket = make_bucket({f"data/{key}": entries[key] for key in entries})
         return Place(f"{bucket.url}/data", bucket.options)
 
     return store
+
+
+@pytest.fixture(scope="session")
+def on_gcs(gcs_mock):
+    return _in_bucket(gcs_mock)
+
+
+@pytest.fixture(scope="session")
+def on_azure(azurite):
+    return _in_bucket(azurite)
+
+
+@pytest.fixture(scope="session")
+def on_hub(hub_mock):
+    return _in_bucket(hub_mock)
+
+
+@pytest.fixture(scope="session")
+def on_s3(s3_client):
+    return _in_bucket(lambda entries: RealBucket(s3_client).put(entries))
 
 
 @pytest.fixture(scope="session")

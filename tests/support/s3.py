@@ -45,12 +45,13 @@ class RealBucket:
         self.options = options_for(self.endpoint)
         client.create_bucket(Bucket=self.name)
 
-    def put(self, entries):
+    def put(self, entries, encoding=None):
         """A listed key holds itself, unless it is a folder marker."""
         if not isinstance(entries, dict):
             entries = {key: b"" if key.endswith("/") else key.encode() for key in entries}
+        encoded = {"ContentEncoding": encoding} if encoding else {}
         for key, content in entries.items():
-            self._client.put_object(Bucket=self.name, Key=key, Body=content)
+            self._client.put_object(Bucket=self.name, Key=key, Body=content, **encoded)
         return self
 
     def delete(self, key):

@@ -13,6 +13,7 @@ from ..archives.storage import ArchiveStorage
 from ..base import Storage
 from ..lister import Lister
 from ..reader import Progress, Reader, no_progress, read_in_pieces
+from ..remote.accounts import AZURE
 from ..remote.address import Address, ChainSegment
 from ..remote.base import to_bytes
 from ..remote.files import guarded_file
@@ -73,8 +74,11 @@ class CachingStorage(FsspecStorage):
             shutil.copyfileobj(member, file)
 
     def _open(self, path: bytes) -> Any:
+        name = self._name(path)
+        if self._address.holder.protocol in AZURE and self._fs.fs._strip_protocol(name) != name:
+            return self._source.reader.open(path)  # adlfs cuts names at "#", to another blob
         try:
-            return self._fs.open(self._name(path), "rb")
+            return self._fs.open(name, "rb")
         except (FileNotFoundError, KeyError, UnicodeEncodeError):
             # filecache asks about a member by its raw name, and no cache takes one not in UTF-8.
             return self._source.reader.open(path)

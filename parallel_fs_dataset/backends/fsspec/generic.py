@@ -11,9 +11,12 @@ import contextlib
 import errno
 import io
 import math
+import os
+import posixpath
 from typing import Any, BinaryIO, ContextManager, Iterable, Iterator, Optional
 
 from fsspec import AbstractFileSystem
+from fsspec.callbacks import Callback
 
 from ...errors import Message, system_error
 from ...packed import DIRECTORY
@@ -52,7 +55,6 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         super().__init__(address)
         self._connection: PerProcess[Any] = PerProcess(self._disconnect)
         self._base = address.holder.path
-        self.block_size: Optional[int] = None  # of open files; None leaves it to the driver
         protocols = {link.protocol for link in address.links}
         modules = {base.__module__ for link in address.links for base in link.driver.__mro__}
         self._in_memory = "fsspec.implementations.memory" in modules
@@ -170,8 +172,7 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         with self._call(path):
             if self._in_memory:  # fsspec would give every caller one object, with one position
                 return io.BytesIO(self._read_one(path))
-            sizing = {"block_size": self.block_size} if self.block_size else {}
-            file = self._fs.open(self._name(path), "rb", **sizing)
+            file = self._fs.open(self._name(path), "rb")
             if not getattr(file, "seekable", lambda: False)():
                 with contextlib.closing(file):
                     return io.BytesIO(file.read())
@@ -200,6 +201,26 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         path = to_bytes(relative)
         with self._call(path):
             self._fs.pipe_file(self._name(path), data)
+
+    def replace_root(self, local_path: str, progress: Progress) -> None:
+        name, callback = self._name(b""), Callback(hooks={"progress": lambda *_, **__: progress()})
+        with self._call(b""):
+            if type(self._fs).mv is AbstractFileSystem.mv:  # a store of objects has no renaming
+                self._fs.put_file(local_path, name, callback=callback)
+                return
+            folder = posixpath.dirname(name)
+            partial = posixpath.join(folder, f".pfsd-{os.urandom(8).hex()}.tmp")
+            self._fs.makedirs(folder, exist_ok=True)
+            try:
+                self._fs.put_file(local_path, partial, callback=callback)
+                self._rename(partial, name)
+            except BaseException:
+                with contextlib.suppress(Exception):
+                    self._fs.rm_file(partial)
+                raise
+
+    def _rename(self, old: str, new: str) -> None:
+        self._fs.mv(old, new)
 
     def close(self) -> None:
         self._connection.drop()

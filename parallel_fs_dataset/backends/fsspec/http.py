@@ -11,6 +11,8 @@ from html.parser import HTMLParser
 from typing import Any, BinaryIO, Iterable, List, Optional, Tuple
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
+from fsspec.asyn import sync
+
 from ...errors import Message
 from ...packed import DIRECTORY, FILE
 from ..base import Storage
@@ -101,13 +103,18 @@ class HttpStorage(FsspecStorage):
             raise ConnectionResetError(errno.ECONNRESET, "the reply was cut short") from error
         return contents.getvalue()
 
+    async def _serves_ranges(self, file_system: Any, path: bytes) -> bool:
+        """Ranges of a file with a Content-Encoding would count, and give, its encoded bytes."""
+        url, options = self._name(path), dict(file_system.kwargs)
+        options["headers"] = {**options.get("headers", {}), "Range": "bytes=0-1"}
+        options["headers"]["Accept-Encoding"] = "identity"  # as fsspec asks for the size
+        session = await file_system.set_session()
+        async with session.get(getattr(file_system, "encode_url", str)(url), **options) as reply:
+            if reply.status != _RANGE_NOT_SATISFIABLE:
+                file_system._raise_not_found_for_status(reply, url)
+            return reply.status == 206 and "Content-Encoding" not in reply.headers
+
     def open(self, path: bytes) -> BinaryIO:
         with self._call(path):
-            try:
-                start = self._fs.cat_file(self._name(path), start=0, end=2)
-            except Exception as error:
-                if getattr(error, "status", None) != _RANGE_NOT_SATISFIABLE:
-                    raise
-                start = b""
-        # A server that serves no ranges has sent the whole file.
-        return super().open(path) if len(start) == 2 else io.BytesIO(start)
+            serves_ranges = sync(self._fs.loop, self._serves_ranges, self._fs, path)
+        return super().open(path) if serves_ranges else io.BytesIO(self.read(path) or b"")

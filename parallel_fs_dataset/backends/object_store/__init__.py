@@ -1,1 +1,1 @@
-"""S3, on s3fs's own client, so that credentials, endpoints and retries are the user's own."""
+"""One key-range lister and one reader for S3, Google Cloud Storage and Azure."""

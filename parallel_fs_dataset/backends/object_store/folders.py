@@ -10,9 +10,9 @@ import bisect
 import itertools
 from typing import Callable, Dict, Iterator, List, Optional
 
-from ...packed import DIRECTORY, FILE, pack
+from ...packed import DIRECTORY, FILE, numbers_in, pack, pack_numbers
 from ..lister import Entries
-from .s3_pages import Page
+from .pages import Page
 
 
 def folder_of(path: bytes) -> bytes:
@@ -27,6 +27,9 @@ class Folders:
         self._walks = walks
         self.seen: Dict[bytes, Optional[bytes]] = {b"": None}
 
+    def walks(self, folder: bytes) -> bool:
+        return self._walks(self.directory + folder)
+
     def pruned_at(self, folder: bytes) -> Optional[bytes]:
         """Return the topmost pruned folder among this one and its ancestors, if there is one."""
         new = []
@@ -35,7 +38,7 @@ class Folders:
             folder = folder_of(folder[:-1])
         pruned = self.seen[folder]
         for folder in reversed(new):
-            if pruned is None and not self._walks(self.directory + folder):
+            if pruned is None and not self.walks(folder):
                 pruned = folder
             self.seen[folder] = pruned
         return pruned
@@ -64,13 +67,20 @@ def entries_of(
         start += len(names)
         if folders.pruned_at(folder) is None:
             with_files.add(folder)
-            sizes, mtimes = page.sizes[rows], page.mtimes[rows]
-            if b"" in names:  # the folder's marker
-                at = names.index(b"")
-                del names[at]
-                sizes, mtimes = (row[: 8 * at] + row[8 * at + 8 :] for row in (sizes, mtimes))
-            kinds = bytes([FILE]) * len(names)
+            columns = [page.sizes[rows], page.mtimes[rows]]
+            if page.markers or b"" in names:  # the key of the folder itself is a marker too
+                kept = [name != b"" and folder + name not in page.markers for name in names]
+                names = list(itertools.compress(names, kept))
+                columns = [pack_numbers(itertools.compress(numbers_in(c), kept)) for c in columns]
+            kinds, (sizes, mtimes) = bytes([FILE]) * len(names), columns
             yield Entries(directory + folder, pack(names), kinds, sizes, mtimes)
+    prefixes = set(page.folders)
+    for key, folder in page.markers.items():
+        # Folders that are pruned, or that a delimiter gives, are left to their own keys.
+        is_walked = folders.pruned_at(folder_of(key)) is None and folders.walks(folder)
+        if in_range(key) and folder not in with_files and is_walked and folder not in prefixes:
+            with_files.add(folder)
+            yield Entries(directory + folder, b"", b"")
     if stop < len(keys):  # a split may have fallen between a folder's path and its first key
         folders.pruned_at(folder_of(keys[stop]))
     for folder, pruned in list(folders.seen.items()):

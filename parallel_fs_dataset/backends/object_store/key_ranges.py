@@ -17,12 +17,11 @@ from typing import Callable, Iterator, List, NamedTuple, Optional, Tuple, Union
 from ...errors import Message
 from ..lister import Entries, Part, ScanRequest
 from .folders import Folders, entries_of, folder_of
-from .s3_errors import refuses_argument
-from .s3_pages import Page, bad_listing, is_from_minio
+from .pages import Page, SeekRefused, bad_listing, in_order, without_high_characters
 from .splitting import guess_split
 
 _LAST_CHARACTER = "\U0010ffff".encode()
-_AVOID_RANGES = "register a subclass of S3FileSystem with fsspec, which is listed folder by folder"
+_AVOID_RANGES = "register a subclass of the driver with fsspec, which is listed folder by folder"
 _FEW_FOLDERS = 32  # so few are requested in parallel, within one round trip
 _MOST_FOLDERS_PER_PAGE = 8  # with more, a request for each costs more than a serial listing
 
@@ -36,12 +35,13 @@ class KeyRange(NamedTuple):
     token: Optional[str] = None  # the server's continuation token for the page after ``last``
     last: bytes = b""
     first_key: bytes = b""  # of the whole directory
-    is_sorted: bool = True  # as S3 promises, except of directory buckets
-    seeks: bool = True  # False where the server ignores, refuses or mishandles StartAfter
+    is_sorted: bool = True  # as the clouds promise of most buckets
+    seeks: bool = True  # False where the server ignores, refuses or mishandles a key to start after
+    seek_is_certain: bool = True  # False until a seek has worked, where servers often ignore it
 
 
 # Its arguments are whether to list by folder, the key to start after, and the continuation token.
-GetPage = Callable[[bool, Optional[bytes], Optional[str]], Page]
+GetPage = Callable[[bool, bytes, str], Page]
 
 
 class Scan:
@@ -50,37 +50,51 @@ class Scan:
         self._directory = directory
         self._request = request
 
-    def begin(self, is_sorted: bool) -> Optional[Iterator[Union[Entries, Part]]]:
+    def begin(
+        self, is_sorted: bool, seek_is_certain: bool
+    ) -> Optional[Iterator[Union[Entries, Part]]]:
         """Return None if the directory has no key at all, not even a marker."""
-        span, page = self._first_page(KeyRange(is_sorted=is_sorted))
+        span, page = self._first_page(
+            KeyRange(is_sorted=is_sorted, seek_is_certain=seek_is_certain)
+        )
         if not page.keys and not page.folders:
             return None
         span = span._replace(first_key=page.first)
         return self._results(span._replace(is_sorted=span.is_sorted and page.is_sorted), page)
 
     def resume(self, span: KeyRange) -> Iterator[Union[Entries, Part]]:
-        try:
-            page = self._page(span)
-        except OSError as error:
-            if span.token or not refuses_argument(error):
-                raise
-            span = span._replace(seeks=False)
-            page = self._page(span)
-        if not span.token and page.first == span.first_key:  # the server ignored StartAfter
-            span = span._replace(seeks=False)
+        span, page = self._next_page(span)
         floor = span.last if span.token else span.after if span.seeks else None
-        goes_back = floor is not None and page.keys and page.keys[0] < floor
+        goes_back = floor and page.keys and not in_order([floor, page.keys[0]])
         if span.is_sorted and (goes_back or not page.is_sorted):
             cause = "the server sent keys out of order, so ranges could miss some"
             raise OSError(errno.EPROTO, Message(cause, _AVOID_RANGES))
         return self._results(span, page)
+
+    def _next_page(self, span: KeyRange) -> Tuple[KeyRange, Page]:
+        """Return the range's next page, and the range with what that showed about seeking.
+
+        Where seeking is in doubt, the second page is sought although there is a token for it. If
+        that fails the token is used, so finding out costs one request.
+        """
+        if not (span.seeks and span.is_sorted) or (span.token and span.seek_is_certain):
+            return span, self._page(span)
+        seeking = span._replace(token=None, seek_is_certain=True)
+        span = span._replace(seeks=False)
+        try:
+            page = self._page(seeking)
+        except SeekRefused:
+            return span, self._page(span)
+        if page.first != span.first_key:
+            return seeking, page
+        return span, self._page(span) if span.token else page  # the server ignored the key
 
     def _page(self, span: KeyRange) -> Page:
         """Return the next page that is not empty, or the last page."""
         token = span.token
         while True:
             after = span.after if span.seeks and not token else None
-            page = self._get_page(span.by_folder, after, token)
+            page = self._get_page(span.by_folder, after or b"", token or "")
             self._request.heartbeat.beat()
             if token and page.token == token:
                 raise bad_listing("the same page twice")
@@ -98,9 +112,7 @@ class Scan:
             return by_folder, self._page(by_folder)
         if not page.token:
             return flat, page
-        # MinIO's StartAfter loses keys unless there is a delimiter: from inside "a/" it may report
-        # the end if "a-b/" is large, and the token that follows may pass over a key.
-        if not (flat.is_sorted and page.is_sorted) or is_from_minio(page.token):
+        if not (flat.is_sorted and page.is_sorted) or not page.seeks_flat:
             tops = {key.partition(b"/")[0] for key in page.keys if b"/" in key}
             if len(tops) > _MOST_FOLDERS_PER_PAGE and not self._pruned_at(page.last):
                 return flat._replace(seeks=False), page
@@ -125,9 +137,8 @@ class Scan:
         if not span.is_sorted:
             yield Part(span._replace(token=page.token))
             return
-        rest = span._replace(
-            after=max(page.last, span.after or b""), token=page.token, last=page.last
-        )
+        listed = max(without_high_characters(page.last), span.after or b"")
+        rest = span._replace(after=listed, token=page.token, last=page.last)
         ends: List[Optional[bytes]] = [*self._splits(span, page), span.end]
         for end in ends:
             piece = self._past_pruned(rest._replace(end=end))
@@ -138,16 +149,22 @@ class Scan:
     def _past_pruned(self, span: KeyRange) -> KeyRange:
         after = span.after or b""
         pruned = None if span.by_folder else self._pruned_at(after)
-        if not pruned or not span.seeks or pruned + _LAST_CHARACTER <= after:
+        if (
+            not pruned
+            or not (span.seeks and span.seek_is_certain)
+            or pruned + _LAST_CHARACTER <= after
+        ):
             return span
         return span._replace(after=pruned + _LAST_CHARACTER, token=None, last=b"")
 
     def _splits(self, span: KeyRange, page: Page) -> List[bytes]:
-        if not span.seeks or (span.end is not None and span.end <= page.last):
+        if not (span.seeks and span.seek_is_certain) or (
+            span.end is not None and span.end <= page.last
+        ):
             return []
         split_hints = [] if span.by_folder else self._split_hints(page.last, span.end)
         if split_hints:
-            # Split only once until StartAfter is known to work. If the server ignores it, every
+            # Split only once until seeking is known to work. If the server ignores it, every
             # range reads the listing from the start.
             return split_hints if span.after and not span.token else split_hints[:1]
         if not self._request.others_idle or (not span.by_folder and self._pruned_at(page.last)):
@@ -156,10 +173,12 @@ class Scan:
         cut = guess_split(names, span.after or b"", span.end, span.first_key)
         if cut and span.by_folder:
             cut = cut.partition(b"/")[0]
-        return [cut] if cut and page.last < cut else []
+        cut = without_high_characters(cut or b"")
+        return [cut] if page.last < cut else []
 
     def _split_hints(self, after: bytes, end: Optional[bytes]) -> List[bytes]:
         split_hints, directory = self._request.split_hints, self._directory
         start = bisect.bisect_right(split_hints, directory + after)
         stop = bisect.bisect_left(split_hints, directory + (b"\xff" if end is None else end))
-        return [path[len(directory) :] for path in split_hints[start:stop]]
+        keys = (path[len(directory) :] for path in split_hints[start:stop])
+        return [key for key in keys if key == without_high_characters(key)]

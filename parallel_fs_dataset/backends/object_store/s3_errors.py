@@ -8,8 +8,8 @@ from botocore.parsers import ResponseParserError
 
 from ...errors import Message, option, text
 from ..remote.errors import SLOW_DOWN, Verdict, chain_of, diagnose, one_line
+from .pages import CHECK_PROTOCOL
 
-CHECK_PROTOCOL = "check that the endpoint speaks S3"
 _OPTIONS = option("storage_options")
 _CREDENTIALS = text("check the credentials in {}, the environment or ~/.aws", _OPTIONS)
 _PERMISSIONS = text(
@@ -55,8 +55,9 @@ def _status(response: Mapping[str, Any]) -> int:
     return int(response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0))
 
 
-def refuses_argument(error: BaseException) -> bool:
-    return _status(_response(error) or {}) in (400, 501)
+def status_of(error: BaseException) -> int:
+    """Return the HTTP status of S3's reply, or 0 if there was none."""
+    return _status(_response(error) or {})
 
 
 def diagnose_s3(error: BaseException) -> Optional[Verdict]:
@@ -78,6 +79,8 @@ def diagnose_s3(error: BaseException) -> Optional[Verdict]:
         return errno.EPROTO, Message("the server sent broken XML", CHECK_PROTOCOL)
     if isinstance(error, (exceptions.ConnectTimeoutError, exceptions.ReadTimeoutError)):
         return errno.ETIMEDOUT, Message(said, "check the endpoint and the network")
+    if isinstance(error, exceptions.ConnectionClosedError):
+        return errno.ECONNRESET, Message(said, "check the endpoint and the network")
     if isinstance(error, exceptions.ConnectionError):
         first = list(chain_of(error))[-1]
         endpoint = str(error.kwargs.get("endpoint_url")).partition("?")[0]

@@ -6,16 +6,14 @@ an entity in a key, and every page where its ``before-parse`` event is missing.
 """
 
 import base64
-import errno
 import re
-from typing import Any, Dict, List, Mapping, NamedTuple, Optional
+from typing import Any, Dict, List, Mapping, Optional
 from urllib.parse import unquote_to_bytes
 
-from ...errors import Message
 from ...packed import pack, pack_numbers, unpack
 from ..remote.base import to_bytes, to_text
 from ..remote.entries import nanoseconds
-from .s3_errors import CHECK_PROTOCOL
+from .pages import Page, bad_listing, pack_times
 
 _FIELD = "ParsedPage"
 _NOTHING = b"<ListBucketResult></ListBucketResult>"
@@ -23,30 +21,6 @@ _NOTHING = b"<ListBucketResult></ListBucketResult>"
 _WHOLE = re.compile(rb"""(<\?xml [^<>]*["'](?i:utf-8)["'][^<>]*>)?\s*<ListBucketResult[ >]""")
 _TAGS = b"Key Size LastModified NextContinuationToken IsTruncated EncodingType".split()
 _FOLDER = re.compile(rb"<CommonPrefixes>\s*<Prefix>([^<]*)</")
-
-
-class Page(NamedTuple):
-    keys: List[bytes]
-    sizes: bytes  # packed, as are the times
-    mtimes: bytes
-    folders: List[bytes]  # common prefixes, each with its slash
-    token: Optional[str]  # None on the last page
-    server: str = ""
-
-    @property
-    def first(self) -> bytes:
-        return min([*self.keys[:1], *self.folders[:1]], default=b"\0")  # no key holds a NUL
-
-    @property
-    def last(self) -> bytes:
-        return max([b"", *self.keys[-1:], *self.folders[-1:]])
-
-    @property
-    def is_sorted(self) -> bool:
-        """Tell whether the server keeps to byte order, as far as this page can show."""
-        if self.server.startswith("SeaweedFS"):  # it walks a tree, so "a/" comes before "a-b/"
-            return False
-        return self.keys == sorted(self.keys) and self.folders == sorted(self.folders)
 
 
 def _texts(tag: bytes, body: bytes) -> List[bytes]:
@@ -77,13 +51,12 @@ def parse_plain(body: bytes) -> Optional[Page]:
         keys, folders = _decoded(keys), _decoded(folders)
     elif b"<EncodingType" in body:
         return None
-    parsed_times: Dict[bytes, Any] = {time: nanoseconds(to_text(time)) for time in set(times)}
+    mtimes = pack_times(times)
     has_more = truncated == [b"true"] and len(tokens) == 1 and all(tokens)
     is_whole = len(keys) == len(sizes) == len(times) == body.count(b"<Contents")
     is_whole &= len(folders) == folder_count and (has_more or truncated == [b"false"])
-    if not is_whole or None in parsed_times.values():
+    if not is_whole or (keys and not mtimes):
         return None
-    mtimes = pack_numbers(map(parsed_times.__getitem__, times))
     token = to_text(tokens[0]) if has_more else None
     return Page(keys, pack_numbers(map(int, sizes)), mtimes, folders, token)
 
@@ -102,16 +75,12 @@ def parse_early(client: Any) -> None:
     client.meta.events.register("before-parse.*.ListObjectsV2", _before_parse, unique_id=_FIELD)
 
 
-def is_from_minio(token: str) -> bool:
+def _is_from_minio(token: str) -> bool:
     """Recognise MinIO by its continuation token, since a proxy may replace the Server header."""
     try:
         return b"[minio_cache:" in base64.b64decode(token)
     except ValueError:
         return False
-
-
-def bad_listing(what: str) -> OSError:
-    return OSError(errno.EPROTO, Message(f"the server sent {what}", CHECK_PROTOCOL))
 
 
 def _from_botocore(reply: Mapping[str, Any]) -> Page:
@@ -132,21 +101,10 @@ def _from_botocore(reply: Mapping[str, Any]) -> Page:
     )
 
 
-def _below(prefix: bytes, names: List[bytes]) -> List[bytes]:
-    if 0 in b"".join(names):
-        name = to_text(next(name for name in names if 0 in name))
-        cause = f"the key {name!r} holds a NUL, as no path may"
-        raise OSError(errno.EILSEQ, Message(cause, "rename it"))
-    if names and not (min(names).startswith(prefix) and max(names).startswith(prefix)):
-        raise bad_listing("keys from outside the prefix")
-    return [name[len(prefix) :] for name in names]
-
-
-def page_of(reply: Mapping[str, Any], prefix: bytes) -> Page:
-    """Return the reply's page, with names relative to the prefix."""
+def page_of(reply: Mapping[str, Any]) -> Page:
     page: Page = reply.get(_FIELD) or _from_botocore(reply)
-    return page._replace(
-        keys=_below(prefix, page.keys),
-        folders=_below(prefix, page.folders),
-        server=reply["ResponseMetadata"]["HTTPHeaders"].get("server", ""),
-    )
+    server = reply["ResponseMetadata"]["HTTPHeaders"].get("server", "")
+    # MinIO's StartAfter loses keys unless there is a delimiter: from inside "a/" it may report the
+    # end if "a-b/" is large, and the token that follows may pass over a key.
+    seeks_flat = not _is_from_minio(page.token or "")
+    return page._replace(sorts_by_folder=server.startswith("SeaweedFS"), seeks_flat=seeks_flat)

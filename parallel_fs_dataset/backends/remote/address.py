@@ -7,23 +7,42 @@ import hashlib
 import os
 import pickle
 import re
-from typing import Any, Dict, List, Mapping, Optional, Sequence, Tuple
+import sys
+from typing import Any, Dict, List, Mapping, Sequence, Tuple
 from urllib.parse import parse_qsl
 
 import fsspec
 
 from ...errors import Message, option, text
 from ..posix.storage import absolute
+from .accounts import AZURE, GCS, S3, account_settings
 from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
 
 _PROTOCOL = r"[A-Za-z][\w+.-]*"
 _CACHES = ("blockcache", "cached", "filecache", "simplecache")
-_WRAP_NOTHING = ("s3", "s3a", "file", "local", "http", "https")  # so "::" is part of their path
+_BUCKETS = (*S3, *GCS, *AZURE)
+# These wrap no other file system, so "::" is part of their path, or of their password.
+_WRAP_NOTHING = (
+    *_BUCKETS,
+    "file",
+    "local",
+    "http",
+    "https",
+    "ftp",
+    "sftp",
+    "ssh",
+    "smb",
+    "webhdfs",
+)
+# gcsfs's default class opens a gRPC channel, which kills a forked child. Its base class does not.
+GCS_DRIVER = "gcsfs.core.GCSFileSystem"
+_WITH_GRPC = "gcsfs.extended_gcsfs"
+_GCS_WITHOUT_GRPC = "parallel-fs-dataset-gs"  # the protocol by which a wrapper asks fsspec for it
 _PASS_PASSWORD = text("pass the password in {}", option("storage_options"))
 _PACKAGES = {
-    "s3fs": ("s3", "s3a"),
-    "gcsfs": ("gs", "gcs"),
-    "adlfs": ("az", "abfs"),
+    "s3fs": S3,
+    "gcsfs": GCS,
+    "adlfs": AZURE,
     "paramiko": ("sftp", "ssh"),
     "aiohttp requests": ("http", "https"),
 }
@@ -31,7 +50,7 @@ _PACKAGES = {
 
 def _driver_for(protocol: str) -> Any:
     try:
-        return fsspec.get_filesystem_class(protocol)
+        driver = fsspec.get_filesystem_class(protocol)
     except ImportError as error:
         step = next((f"pip install {p}" for p in _PACKAGES if protocol in _PACKAGES[p]), error)
         cause = error.__cause__ or error
@@ -41,6 +60,7 @@ def _driver_for(protocol: str) -> Any:
             f"fsspec knows no protocol {protocol!r}; check the spelling, install its driver, or"
             " register it with fsspec.register_implementation"
         ) from None
+    return sys.modules["gcsfs.core"].GCSFileSystem if driver.__module__ == _WITH_GRPC else driver
 
 
 class ChainSegment:
@@ -57,6 +77,10 @@ class ChainSegment:
             url = scheme + absolute(url[len(scheme) :])
         self.url = url
         self.parts = split_secrets(url)
+        if self.parts.is_ambiguous:
+            cause = f"cannot tell where the password ends in this {protocol}:// URL"
+            advice = text("{}, and the port too if the path holds @", _PASS_PASSWORD)
+            raise ValueError(Message(cause, advice))
         self.is_cache = protocol in _CACHES and url == f"{protocol}://"
         self.shown = protocol if self.is_cache else self.parts.shown
 
@@ -83,6 +107,8 @@ class ChainSegment:
             cause = f"{self.parts.shown}: a URL cannot hold a password with /, ? or # in it"
             raise ValueError(Message(cause, _PASS_PASSWORD))
         from_url = self.driver._get_kwargs_from_urls(self.url)
+        if self.protocol == "smb":  # or else the first reader of a file locks the others out
+            from_url = {"share_access": "rwd", **fsspec.config.conf.get("smb", {}), **from_url}
         return {**from_url, **self.options, "skip_instance_cache": True}
 
 
@@ -94,8 +120,10 @@ class Address:
         # Paths belong to the first file system that is not a cache.
         at = next((at for at, link in enumerate(links) if not link.is_cache), 0)
         self.holder = links[at]
-        scheme, separator, place = self.holder.parts.shown.rpartition("://")
-        if not (self.holder.protocol in ("s3", "s3a") and place.endswith("//")):
+        scheme, separator, place = self.holder.parts.shown.partition("://")
+        if not separator:
+            scheme, place = "", scheme
+        if not (self.holder.protocol in _BUCKETS and place.endswith("//")):
             place = place.rstrip("/") or place[:1]
         head = "".join(link.shown + "::" for link in links[:at]) + scheme + separator + place
         self.prefix = head if head.endswith("/") else head + "/"
@@ -107,15 +135,17 @@ class Address:
         """The rest of the chain, which the first file system wraps."""
         return Address(self.links[1:])
 
-    def location(self, *more: Optional[str]) -> str:
+    def location(self) -> str:
         """Return the root, with a digest of the settings that choose the server or the account."""
-        settings = [split_secrets(text).shown for text in more if text]
+        settings: List[str] = []
         for link in self.links:
             configured = fsspec.config.conf.get(link.protocol, {})
             query = dict(parse_qsl(link.parts.query, keep_blank_values=True))
+            given = {**configured, **link.options}
+            settings += [split_secrets(s).shown for s in account_settings(link.protocol, given)]
             settings += sorted(
                 f"{link.protocol}{name}={split_secrets(str(value)).shown}"
-                for name, value in leaves({**configured, **link.options, **query})
+                for name, value in leaves({**given, **query})
                 if isinstance(value, (str, int, os.PathLike)) and not SECRET_NAME.search(name)
             )
         digest = hashlib.sha256(ascii(settings).encode()).hexdigest()[:16]
@@ -125,13 +155,14 @@ class Address:
         """Return a new file system object. This is ``url_to_fs`` as new versions have it."""
         arguments: Dict[str, Any] = {}
         for link in reversed(self.links[1:]):
+            protocol = _GCS_WITHOUT_GRPC if link.driver_name == GCS_DRIVER else link.protocol
             arguments = {
-                "target_protocol": link.protocol,
+                "target_protocol": protocol,
                 "target_options": {**link.arguments(), **arguments},
                 "fo": arguments.get("fo") if link.is_cache else link.path,
             }
-            if link.protocol not in fsspec.registry:
-                fsspec.register_implementation(link.protocol, link.driver)
+            if protocol not in fsspec.registry:
+                fsspec.register_implementation(protocol, link.driver)
         return self.links[0].driver(**{**self.links[0].arguments(), **arguments})
 
 
@@ -155,7 +186,7 @@ def parse_url(url: str, storage_options: Mapping[str, Any]) -> Address:
     loose = dict(storage_options)
     own = {
         protocol: loose.pop(protocol)
-        for protocol in dict(chain)
+        for protocol in {*dict(chain), *_BUCKETS}  # an index may be in another cloud than its data
         if isinstance(loose.get(protocol), Mapping)
     }
     links = [ChainSegment(protocol, text, dict(own.get(protocol, {}))) for protocol, text in chain]

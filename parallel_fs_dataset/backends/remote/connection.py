@@ -1,7 +1,8 @@
-"""Keep a forked child from using or closing what fsspec holds for its parent."""
+"""Keep a forked child from using or closing what fsspec and its drivers hold for its parent."""
 
 import os
 import sys
+import uuid
 import weakref
 from typing import Any
 
@@ -19,6 +20,11 @@ def detach_from_parent() -> None:
         # fsspec empties a class's cache of instances when a child first makes one.
         for driver in list(fsspec.registry.values()):
             inherited.extend(getattr(driver, "_cache", {}).values())
+        smb = sys.modules.get("smbclient._pool")
+        if smb is not None:  # it keeps one pool of connections for the whole process
+            inherited.extend(smb._SMB_CONNECTIONS.values())
+            smb._SMB_CONNECTIONS.clear()
+            smb.ClientConfig().client_guid = uuid.uuid4()
     # Old versions of fsspec keep a loop whose thread did not survive the fork, and wait on it.
     asyn = sys.modules.get("fsspec.asyn")
     if asyn is not None and asyn.iothread[0] is not None and not asyn.iothread[0].is_alive():

@@ -20,8 +20,8 @@ Diagnose = Callable[[BaseException], Optional[Verdict]]
 
 # Libraries whose own exceptions report the storage's trouble, not a bug.
 _STORAGE_LIBRARY = re.compile(
-    r"(adlfs|aiobotocore|aiohttp|azure|botocore|ftplib|gcsfs|google|http|paramiko|requests|s3fs"
-    r"|smbprotocol|urllib3)\b"
+    r"(adlfs|aiobotocore|aiohttp|azure|botocore|ftplib|gcsfs|google|http|httpx2?|huggingface_hub"
+    r"|paramiko|requests|s3fs|smbprotocol|urllib3)\b"
 )
 _SIGN_IN = text("check the credentials in {}", option("storage_options"))
 SLOW_DOWN = text("lower {}, or try again later", option("concurrency"))
@@ -61,7 +61,12 @@ def diagnose(error: BaseException) -> Optional[Verdict]:
         return errno.EHOSTUNREACH, Message(f"unknown host ({one_line(error)})", "check the URL")
     if not _STORAGE_LIBRARY.match(kind.__module__):
         return None
-    statuses = (getattr(error, name, None) for name in ("status", "status_code", "code"))
+    if isinstance(error, OSError) and kind.__name__ == "SMBOSError" and error.errno:
+        return error.errno, Message(str(error.strerror))
+    holders = error, getattr(error, "response", None)
+    statuses = (
+        getattr(h, name, None) for h in holders for name in ("status", "status_code", "code")
+    )
     status = next((value for value in statuses if isinstance(value, int)), None)
     if status in _BY_STATUS:
         code, advice = _BY_STATUS[status]

@@ -7,7 +7,7 @@ counts as a secret, unless it is known to say only where the data is.
 from __future__ import generator_stop
 
 import re
-from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Tuple
+from typing import Any, Iterable, Iterator, Mapping, NamedTuple, Optional, Tuple
 from urllib.parse import quote, unquote
 
 SECRET_NAME = re.compile(
@@ -19,8 +19,10 @@ _LOCATION_NAME = re.compile(
 )
 _WEB = ("http", "https")
 _NO_PASSWORD = ("git", "github")  # their URLs read like "owner:repository@revision"
-# A password may hold a slash, as AWS's keys do. Digits before a slash are a port.
-_LOGIN = re.compile(r"([^/:@]*)(?::([^/]*)|:(?!\d*/)([^@]*))?@")
+_NO_PORT = ("s3", "s3a")
+_HOST = re.compile(r"(\[[^\]]*\]|[^:]*)(:\d+)?")
+_SURELY_A_HOST = re.compile(r"\[.*\]|\d+(\.\d+){3}|localhost")
+_MAYBE_A_HOST = re.compile(r"@([^/@]*[.:]|localhost)")
 _SHORT = 4  # a shorter secret is masked only as a whole word
 
 
@@ -31,16 +33,35 @@ class Url(NamedTuple):
     user: str = ""
     password: str = ""
     query: str = ""
+    is_ambiguous: bool = False  # the password cannot be told from the rest, so nothing is shown
+
+
+def _login_end(scheme: str, rest: str) -> Optional[int]:
+    """Return the position of the "@" that ends the login, -1 if there is none, or None if unsure.
+
+    A password may hold "/" and "@", and a path may hold "@". So "a:1/b@c" may be a host with a port
+    and a path, or a login and a host. To guess wrongly would show a password.
+    """
+    authority, _, path = rest.partition("/")
+    _, at, host_and_port = authority.rpartition("@")
+    if ":" not in authority or "@" not in path:
+        return authority.rfind("@")
+    host = _HOST.fullmatch(host_and_port)
+    if not host or (host[2] and scheme in _NO_PORT):
+        return rest.index("@") if rest.count("@") == 1 else None
+    is_likely = ("." in host[1] or (at and host[2])) and not _MAYBE_A_HOST.search(path)
+    return authority.rfind("@") if is_likely or _SURELY_A_HOST.fullmatch(host[1]) else None
 
 
 def split_secrets(url: str) -> Url:
     scheme, separator, rest = url.partition("://")
-    if not separator or scheme in (*_NO_PASSWORD, "file") or rest.startswith("arn:"):
+    if not separator or scheme in (*_NO_PASSWORD, "file", "zip", "tar") or rest.startswith("arn:"):
         return Url(url)
-    user = password = ""
-    login = _LOGIN.match(rest)
-    if login:
-        user, password, rest = login[1], login[2] or login[3] or "", rest[login.end() :]
+    end = _login_end(scheme, rest)
+    if end is None:
+        return Url(f"{scheme}://***", password=rest, is_ambiguous=True)
+    user, _, password = rest[: max(end, 0)].partition(":")
+    rest = rest[end + 1 :]
     place, _, query = rest.partition("?")
     names = re.findall(r"([^&=/]+)=", query)
     if scheme not in _WEB and not any(map(SECRET_NAME.search, names)):

@@ -49,8 +49,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise exits.UsageError("an index cannot be streamed; give -o a file, or use `pfsd list`")
     options = flags.options_from(arguments, cache=path, distributed=ranks.launchers_choice())
     storage = flags.storage_from(arguments.root, options)
+    output = flags.output_from(path, storage, options)
     with ranks.joined(options) as rank:
-        rank.first_does(lambda: check_destination(path))  # other nodes need not have its folder
+        rank.first_does(lambda: check_destination(output))  # other nodes may lack its folder
         warnings.simplefilter("error", CacheNotWrittenWarning)
         index = list_with(storage, options._replace(cache_noun="the index"))
     if rank.number:
@@ -62,7 +63,7 @@ def run(arguments: argparse.Namespace) -> int:
     spared = stats.directories - stats.directories_read
     reused = f", {spared:,} reused" if spared > 0 else ""
     messages.say(
-        f"{path}: {counted(len(index), 'file')} in"
+        f"{output}: {counted(len(index), 'file')} in"
         f" {counted(stats.directories, 'directory', 'directories')}"
         f" ({stats.directories_read:,} read{together}{reused}), {stats.seconds:.1f} s"
     )

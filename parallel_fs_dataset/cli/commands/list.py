@@ -5,6 +5,7 @@ import contextlib
 import errno
 import os
 
+from ...backends import is_url
 from ...backends.base import Storage
 from ...errors import Message
 from ...index import IndexView
@@ -68,12 +69,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise exits.UsageError("-l prints what --no-stat leaves out; drop one of them")
     storage = flags.storage_from(arguments.source, options)
     format_name = _format_name(arguments)
-    _protect_inputs(arguments.output, storage, options)
+    output = arguments.output and flags.output_from(arguments.output, storage, options)
+    _protect_inputs(str(output or ""), storage, options)
     with ranks.joined(options) as rank, contextlib.ExitStack() as stack:
         if rank.number:
             read_source(storage, options)
             return exits.COMPLETE
-        out = stack.enter_context(destination.opened(arguments.output))
+        out = stack.enter_context(destination.opened(output))
         writer = stack.enter_context(contextlib.closing(_writer(format_name, out, arguments)))
         if arguments.unsorted and out.is_terminal and not arguments.count:
             options = options._replace(progress=False)  # the paths show progress enough
@@ -107,10 +109,11 @@ def _format_name(arguments: argparse.Namespace) -> str:
 
 
 def _protect_inputs(destination: str, storage: Storage, options: Options) -> None:
-    if destination and os.path.abspath(destination) in (
-        storage.root,
-        isinstance(options.cache, str) and os.path.abspath(options.cache),
-    ):
+    def absolute(path: str) -> str:
+        return path if is_url(path) else os.path.abspath(path)
+
+    cache = isinstance(options.cache, str) and absolute(options.cache)
+    if destination and absolute(destination) in (storage.root, cache):
         raise exits.UsageError(f"{destination}: -o would replace what is listed; name another file")
 
 

@@ -11,8 +11,9 @@ import os
 import select
 import signal
 import sys
-from typing import Any, Iterator, Optional
+from typing import Any, Iterator, Union
 
+from ...backends.remote_file import RemoteFile
 from ...errors import explain
 from ..exits import TERMINATED, ClosedPipeError
 
@@ -80,8 +81,10 @@ def show(text: str) -> None:
     standard_output().write(f"{text}\n".encode(sys.getfilesystemencoding(), "backslashreplace"))
 
 
-def check_destination(path: str) -> None:
+def check_destination(path: Union[str, RemoteFile]) -> None:
     """Fail now, and not after a listing of an hour, if the file plainly cannot be written."""
+    if isinstance(path, RemoteFile):
+        return  # only writing would tell
     folder = os.path.dirname(os.path.realpath(path))
     with writing_to(path):
         if os.path.isdir(path) or path.endswith("/"):
@@ -93,7 +96,7 @@ def check_destination(path: str) -> None:
 
 
 @contextlib.contextmanager
-def opened(path: Optional[str]) -> Iterator[Output]:
+def opened(path: Union[str, RemoteFile, None]) -> Iterator[Output]:
     """Yield stdout, or a file that takes the place of ``path`` only if the block ends well."""
     if path is None or path in ("-", "/dev/stdout"):
         yield standard_output()
@@ -105,10 +108,11 @@ def opened(path: Optional[str]) -> Iterator[Output]:
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _unwind)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        with writing_to(path):
-            file = stack.enter_context(replacing(path))
-        yield Output(file.fileno(), path)
-        with writing_to(path):
+        with writing_to(str(path)):
+            new = replacing(path) if isinstance(path, str) else path.replacing()
+            file = stack.enter_context(new)
+        yield Output(file.fileno(), str(path))
+        with writing_to(str(path)):
             stack.close()
 
 

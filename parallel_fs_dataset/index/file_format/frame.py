@@ -10,9 +10,10 @@ import stat
 import struct
 import sys
 import zlib
-from typing import Any, BinaryIO, Callable, Dict, Iterator, Mapping, Tuple
+from typing import Any, BinaryIO, Callable, Dict, Iterator, Mapping, Tuple, Union
 
-from ...backends import Root, is_url
+from ...backends import Root
+from ...backends.remote_file import Options, RemoteFile, locate
 from ...errors import IndexFormatError, Message
 from ...packed import encode_path
 from ...system.shared_memory import Bytes
@@ -37,20 +38,22 @@ class NewerFormatError(IndexFormatError):
     """The file is whole, and a later release wrote it."""
 
 
-def local_path(path: Root) -> str:
+def file_at(path: Root, options: Options = None, given_for: str = "") -> Union[str, RemoteFile]:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise TypeError(f"an index file's path must be a string, not {type(path).__name__}")
-    text = os.fsdecode(encode_path(os.path.expanduser(os.fsdecode(path))))
-    if is_url(text):
-        raise ValueError("an index file cannot be a URL; use a local or mounted path, and copy it")
     if sys.byteorder != "little":
         raise NotImplementedError("index files need a little-endian machine")
-    return text
+    text = os.fsdecode(encode_path(os.path.expanduser(os.fsdecode(path))))
+    return locate(text, options, given_for)
 
 
 def open_for_reading(path: str) -> BinaryIO:
     """Open without blocking, in case the path is a named pipe with no writer."""
     return open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+
+
+def starts_with_magic(start: bytes) -> bool:
+    return MAGIC.startswith(start[: len(MAGIC)])
 
 
 def has_magic(descriptor: int) -> bool:
@@ -59,7 +62,7 @@ def has_magic(descriptor: int) -> bool:
     if not stat.S_ISREG(status.st_mode) or not status.st_size:
         return False
     ending = os.pread(descriptor, len(MAGIC), max(0, status.st_size - len(MAGIC)))
-    return ending == MAGIC or MAGIC.startswith(os.pread(descriptor, len(MAGIC), 0))
+    return ending == MAGIC or starts_with_magic(os.pread(descriptor, len(MAGIC), 0))
 
 
 def whole_size(descriptor: int) -> int:

@@ -13,6 +13,7 @@ from typing import Any, Dict, List, Mapping, Optional, Tuple, TypeVar, Union
 
 from ...backends import Root, is_url, storage_for
 from ...backends.base import Storage
+from ...backends.remote_file import RemoteFile, options_for
 from ...errors import IndexFormatError, Message, explaining_limits
 from ...packed import numbers_in, unpack
 from ...system.mounts import mount_of
@@ -37,33 +38,48 @@ class NotAnIndexError(IndexFormatError):
     """The file never was an index, so it is somebody's data and must not be replaced."""
 
 
-def is_index_file(path: Root) -> bool:
+def is_index_file(path: Union[str, RemoteFile]) -> bool:
     """Tell whether the path is a saved index, even a damaged or newer one."""
     try:
-        local = frame.local_path(path)
-        if not stat.S_ISREG(os.stat(local).st_mode):
+        if isinstance(path, RemoteFile):
+            start = path.start()
+            return bool(start) and frame.starts_with_magic(start)
+        if not stat.S_ISREG(os.stat(path).st_mode):
             return False
-        with frame.open_for_reading(local) as file:
+        with frame.open_for_reading(path) as file:
             return frame.has_magic(file.fileno())
     except (OSError, ValueError):
         return False
 
 
 def load(
-    path: Root, root: Optional[Root], storage_options: Optional[Mapping[str, Any]]
+    path: Union[Root, RemoteFile],
+    root: Optional[Root],
+    storage_options: Optional[Mapping[str, Any]],
 ) -> IndexView:
-    storage = None if root is None else storage_for(root, storage_options)
-    saved = IndexFile(frame.local_path(path), MAP_FROM, lambda: None)
-    return saved.index(storage or storage_for(saved.root, storage_options))
+    """The options are the index file's if that is at a URL, and its data's where they apply."""
+    file = path if isinstance(path, RemoteFile) else frame.file_at(path, storage_options)
+
+    def storage_at(root: Root) -> Storage:
+        url = root if isinstance(root, str) else ""
+        return storage_for(root, options_for(url, storage_options, str(file)))
+
+    storage = None if root is None else storage_at(root)
+    saved = IndexFile(file, MAP_FROM, lambda: None)
+    return saved.index(storage or storage_at(saved.root))
 
 
 class IndexFile:
     """An index file, read and checked."""
 
-    def __init__(self, path: str, map_from: int, beat: Beat) -> None:
+    def __init__(self, file: Union[str, RemoteFile], map_from: int, beat: Beat) -> None:
+        path = str(file)
         try:
             with explaining_limits(path):
-                self._parse(_content(path, map_from, beat), path, beat)
+                if isinstance(file, RemoteFile):
+                    self._parse(_download(file, map_from, beat), path, beat)
+                else:
+                    self._parse(_content(path, map_from, beat), path, beat)
         except CorruptIndexError as damage:
             raise IndexFormatError(
                 Message(f"{path!r} is a damaged index: {damage}", "copy it again, or make it anew")
@@ -123,12 +139,31 @@ class IndexFile:
         )
 
 
+def _not_an_index(path: str) -> NotAnIndexError:
+    advice = "for a list of paths, use FileIndex.from_manifest"
+    return NotAnIndexError(Message(f"{path!r} is not a saved index", advice))
+
+
+def _download(file: RemoteFile, map_from: int, beat: Beat) -> Frozen:
+    import tempfile
+
+    data = file.read_if(frame.starts_with_magic, beat)
+    if data is None:
+        raise _not_an_index(str(file))
+    if not data:
+        raise CorruptIndexError("it is empty")
+    with tempfile.NamedTemporaryFile(prefix="pfsd-") as copy:
+        copy.write(data)
+        copy.flush()
+        del data
+        return _content(copy.name, map_from, beat)
+
+
 def _content(path: str, map_from: int, beat: Beat) -> Frozen:
     with frame.open_for_reading(path) as file:
         descriptor = file.fileno()
         if not frame.has_magic(descriptor):
-            advice = "for a list of paths, use FileIndex.from_manifest"
-            raise NotAnIndexError(Message(f"{path!r} is not a saved index", advice))
+            raise _not_an_index(path)
         size = frame.whole_size(descriptor)
         beat()
         content: Frozen

@@ -1,9 +1,9 @@
 """Write an index to a file: atomically, with no pickle and no secret, and without copying it."""
 
 import os
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Dict, List, Optional, Sequence, Tuple, Union
 
-from ...backends import Root
+from ...backends.remote_file import RemoteFile
 from ...errors import Message
 from ...packed import encode_path, pack
 from ...system.atomic_write import replacing
@@ -18,16 +18,15 @@ _FINGERPRINT_FROM = 1 << 22  # files; a smaller index computes its fingerprint q
 
 def save(
     index: IndexView,
-    path: Root,
+    target: Union[str, RemoteFile],
     cache_key: Optional[str] = None,
     beat: frame.Beat = lambda: None,
 ) -> None:
     """The directories' stamps are saved only with a ``cache_key``: nothing else refreshes."""
-    target = frame.local_path(path)
     table, rows = _table_and_rows(index)
     if has_overlong_name(table):
         cause = f"a name or a directory's path is over {LONGEST_NAME:,} bytes"
-        raise ValueError(Message(f"cannot save {target!r}: {cause}", "leave that file out"))
+        raise ValueError(Message(f"cannot save {str(target)!r}: {cause}", "leave that file out"))
     sections: Dict[str, Bytes] = dict(table.sections)
     if cache_key is None:
         sections.pop("stamps", None)
@@ -51,10 +50,10 @@ def save(
         "cache_key": cache_key,
     }
     try:
-        with replacing(target) as file:
+        with replacing(target) if isinstance(target, str) else target.replacing(beat) as file:
             frame.write(file, header, sections, beat)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, target) from None
+        raise OSError(error.errno, error.strerror, str(target)) from None
 
 
 def _portable(name: bytes) -> str:

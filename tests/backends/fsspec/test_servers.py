@@ -1,10 +1,12 @@
 """HTTP, SFTP and FTP, each against a server on loopback."""
 
+import gzip
 import os
 
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.backends import storage_for
 from tests.support.trees import Link
 
 HTTP = pytest.mark.needs("aiohttp", "requests")
@@ -70,3 +72,44 @@ def test_web_login_reaches_every_request_and_no_path(on_http, login, query):
 def test_web_page_that_lists_nothing_is_no_empty_folder(on_http):
     with pytest.raises(NotADirectoryError, match="not an index page"):
         listed(on_http({"index.html": b"Welcome", "1": b""}))
+
+
+@pytest.mark.parametrize("storage", [SFTP, FTP])
+def test_connection_that_the_server_closed_while_idle_is_made_again(request, storage):
+    large = bytes(range(256)) * 2000
+    place = request.getfixturevalue(storage)({"a/1": large})
+    kept = storage_for(place.url(), place.options)
+    index = pfs.list_files(kept, walkers=0)
+
+    def hang_up():
+        with pytest.raises(OSError):
+            pfs.list_files(place.url("hang-up"), storage_options=place.options, walkers=0)
+
+    with index.open(0) as file:
+        hang_up()
+        assert file.read() == large
+    hang_up()
+    assert index.read(0) == large
+    hang_up()
+    assert list(pfs.list_files(kept, walkers=0)) == list(index)
+
+
+@pytest.mark.parametrize("storage", [SFTP, FTP, "on_memory"])
+def test_index_is_saved_to_a_server_and_replaced_there(request, storage):
+    place = request.getfixturevalue(storage)({"a": b""})
+    url, options = place.url("new/saved.idx"), {"storage_options": place.options}
+
+    for name in ("first", "second"):
+        pfs.FileIndex.from_paths([name], "/data").save(url, **options)
+
+        assert list(pfs.FileIndex.load(url, **options)) == [f"/data/{name}"]
+    assert list(listed(place, hidden=True).relpaths()) == ["a", "new/saved.idx"]
+
+
+@HTTP
+def test_gzip_encoded_file_on_the_web_is_whole_on_every_path(on_http):
+    for text in (b"a.jpg\n" * 1000, b"ab"):
+        index = listed(on_http({"list.encoded": gzip.compress(text)}))
+
+        with index.open(0) as file:
+            assert index.read(0) == file.read() == text

@@ -1,18 +1,14 @@
 """Wherever the cuts fall, ranges give the serial listing, in few requests."""
 
 import hashlib
-import pickle
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.backends.lister import Part, ScanRequest
-from parallel_fs_dataset.packed import DIRECTORY, NameRules, unpack
-from parallel_fs_dataset.system.heartbeat import Heartbeat
 
-from .listing import connected, in_index_order, listed
+from .listing import in_index_order, listed, scan_in_rounds
 
 pytestmark = pytest.mark.needs("s3fs")
 
@@ -74,25 +70,6 @@ def test_random_keys_and_page_sizes_give_the_serial_listing(slow_s3, keys, size,
         assert index.sizes.tolist() == [len(f"data/{key}".encode()) for key in expected]
     if depth is None:
         assert bucket.requests()["list"] <= 2 * -(-len(keys) // size)
-
-
-def scan_in_rounds(bucket, split_hints=()):
-    """List as idle ranks would, all parts at once. Return the keys, and the round trips taken."""
-    storage = connected(bucket)
-    rules = NameRules(True, b"", False, 0)
-    request = ScanRequest(Heartbeat(), rules, False, True, False, 2, split_hints)
-    keys, waiting, rounds = [], [(b"", None)], 0
-    while waiting:
-        tasks, waiting, rounds = waiting, [], rounds + 1
-        for directory, part in tasks:
-            for item in storage.lister.scan(directory, part, request):
-                if isinstance(item, Part):
-                    waiting.append((directory, pickle.loads(pickle.dumps(item.token))))
-                elif DIRECTORY in item.kinds:
-                    waiting += [(directory + name + b"/", None) for name in unpack(item.names)]
-                else:
-                    keys += [(item.directory + name).decode() for name in unpack(item.names)]
-    return sorted(keys), rounds
 
 
 def digest(number):
