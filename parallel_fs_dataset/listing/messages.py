@@ -89,7 +89,7 @@ class Report:
         self.hidden = 0
         self.left_out = FilteredCounts()
         self.seconds = 0.0
-        self.waited = False  # most of the time went in waiting for storage
+        self.waited_for = 0  # as ``io_wait.waited_for`` returns it
 
     def add_reused(self, spans: Iterable[Span], file_count: int) -> None:
         self.files_reused += file_count

@@ -3,9 +3,11 @@
 import functools
 from typing import Any, List, Optional
 
+from ..backends.posix.storage import PosixStorage
 from ..errors import explaining_limits
 from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
+from .io_wait import DISK, NOTHING
 from .messages import Report, Task, Work
 from .options import Options
 from .symlink_loops import RouteLimit
@@ -16,6 +18,9 @@ _SLICE_SECONDS = 0.02
 _SLICE_WHILE_OTHERS_IDLE = 0.0  # one directory, in case the next is huge and delays the rest
 _SECONDS_A_THREAD = 0.001  # lengthens slices, so that results come no faster than they are read
 _BYTES_IN_FLIGHT = 16 << 20  # shortens slices, so that results waiting to be read stay small
+# A cold disk keeps the CPUs busy with a few threads, and then each further task only costs time.
+_THREADS_FOR_A_DISK = 12  # for each process
+_SLICE_ON_A_DISK = 0.25
 _MOST_BYTES_A_TASK = 1 << 13  # of directories: small, as those not reached are sent back
 
 
@@ -30,6 +35,7 @@ class Scheduler:
             config.storage.path,
             most_threads,
             options.stall_timeout,
+            stands_alone=type(config.storage) is PosixStorage,
         )
         self._root = config.storage.root
         self._routes = RouteLimit(config.storage.path)
@@ -37,6 +43,7 @@ class Scheduler:
         self._start_method = options.start_method or config.storage.start_method
         self._waiting: List[Work] = []  # a stack: going deep first keeps it short
         self._in_flight = 0
+        self._waits_for = NOTHING
         self._bytes_a_second = 1.0  # the most that one thread has lately found
         self.directories_pending = 0
         self._workers: Workers
@@ -84,8 +91,9 @@ class Scheduler:
             self.directories_pending -= report.directories_given
             for work in report.unfinished:
                 self.add(work)
-            if report.waited and self._workers.threads < self._job.most_threads:
-                self._workers.widen()
+            if report.waited_for > self._waits_for:
+                self._waits_for = report.waited_for
+                self._workers.widen(_THREADS_FOR_A_DISK if report.waited_for == DISK else None)
             self.hand_out()
         return report
 
@@ -98,7 +106,8 @@ class Scheduler:
             share = max(1, (free - len(tasks)) // len(self._waiting))
             tasks += self._waiting.pop().split(share)
         self._in_flight += len(tasks)
-        seconds = max(_SLICE_SECONDS, threads * _SECONDS_A_THREAD)
+        shortest = _SLICE_ON_A_DISK if self._waits_for == DISK else _SLICE_SECONDS
+        seconds = max(shortest, threads * _SECONDS_A_THREAD)
         seconds = min(seconds, _BYTES_IN_FLIGHT / (threads * self._bytes_a_second))
         if self._others_are_idle:
             seconds = _SLICE_WHILE_OTHERS_IDLE

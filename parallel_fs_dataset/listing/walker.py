@@ -25,7 +25,7 @@ from ..system.retry import Retries
 from .directory_scan import DirectoryScan, Scanned
 from .errors import TRANSIENT, explain_failure
 from .filters import Filters
-from .io_wait import mostly_waited, thread_usage
+from .io_wait import thread_usage, waited_for
 from .messages import Report, Skip, Task, Work
 from .options import Selection
 from .refresh import Refresher, Unchanged, checked
@@ -102,7 +102,7 @@ class Walker:
             report.unfinished.append(Work(pending))
         report.directories_given = task.work.directory_count
         report.seconds = time.monotonic() - started
-        report.waited = mostly_waited(report.seconds, usage)
+        report.waited_for = waited_for(report.seconds, usage)
         return report
 
     def _fast_walk(

@@ -14,6 +14,8 @@ class Job(NamedTuple):
     describe: Callable[[bytes], str]
     most_threads: int  # over all workers
     stall_timeout: Optional[float]
+    # It pickles, and relies on nothing that the program has imported, registered or patched.
+    stands_alone: bool = False
 
 
 class Workers:
@@ -28,8 +30,8 @@ class Workers:
         """Return a result, or None if none came in time. Raise whatever has gone wrong."""
         raise NotImplementedError
 
-    def widen(self) -> None:
-        """Start all the threads that the job allows."""
+    def widen(self, each: Optional[int] = None) -> None:
+        """Run this many threads in each process, or all that the job allows."""
         raise NotImplementedError
 
     def dismiss(self) -> None:

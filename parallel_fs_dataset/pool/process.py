@@ -82,8 +82,8 @@ class WorkerProcess:
         with suppress(OSError):  # a death is reported by the next check
             self._control.send_bytes(b"%d" % command)
 
-    def widen(self) -> None:
-        self.threads = self.most_threads
+    def widen(self, threads: int) -> None:
+        self.threads = min(self.most_threads, threads)
         self._send(self.threads)
 
     def answers(self, timeout: float) -> bool:
@@ -143,7 +143,7 @@ class WorkerProcess:
             how, advice = f"exited with code {code}", "see what the storage's driver printed"
         if not samples[0].beats:
             when = " before it had started"
-            if self._start_method != "fork" and (code or 0) > 0:
+            if self._start_method in ("spawn", "forkserver") and (code or 0) > 0:
                 advice = GUARD_HINT
         cause = Message(f"walker {self.pid} {how}{when}", advice)
         error = WorkerDiedError(errno.ECHILD, cause, describe(labels[0] if labels else b""))

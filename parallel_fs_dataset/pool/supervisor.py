@@ -8,6 +8,7 @@ slow caller never delays the check for a death.
 import contextlib
 import errno
 import multiprocessing
+import os
 import sys
 import threading
 import time
@@ -15,6 +16,7 @@ from typing import Any, Iterator, List, Optional
 
 from ..errors import ListingStalledError, Message, WorkerDiedError
 from ..system.launchers import children_outside_mpi
+from ..system.memory import private_bytes
 from . import cpython, worker_main
 from .diagnosis import diagnose
 from .interface import TICK, Job, Workers
@@ -25,14 +27,30 @@ from .watchdog import START_UP_SECONDS, Watchdog
 
 _KILL_SECONDS = 2  # after which a killed worker is abandoned
 _CLOSE_SECONDS = _KILL_SECONDS + 3
+_SLOW_TO_FORK = 3 << 29  # bytes
 _STARTED = object()
-_WIDEN = object()
+
+
+class _Widen:
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
+
+
+def _context_for(job: Job, start_method: Optional[str]) -> Any:
+    if start_method or sys.platform != "linux":
+        return multiprocessing.get_context(start_method or "spawn")
+    # Only from 3.10 does Python start a program without a fork. A host such as uWSGI is no Python.
+    can_exec = sys.version_info >= (3, 10) and os.path.basename(sys.executable).startswith("python")
+    if job.stands_alone and can_exec and private_bytes() >= _SLOW_TO_FORK:
+        from .fresh_python import FreshPythonContext
+
+        return FreshPythonContext()
+    return multiprocessing.get_context("fork")
 
 
 class Supervisor(Workers):
     def __init__(self, job: Job, processes: int, start_method: Optional[str]) -> None:
-        default = "fork" if sys.platform == "linux" else "spawn"
-        self._context: Any = multiprocessing.get_context(start_method or default)
+        self._context = _context_for(job, start_method)
         self._job = job
         self._processes = self.threads = processes
         self._workers: List[WorkerProcess] = []
@@ -75,9 +93,10 @@ class Supervisor(Workers):
             raise self._failure
         return packed
 
-    def widen(self) -> None:
-        self.threads = self._job.most_threads
-        self._tasks.put(_WIDEN)
+    def widen(self, each: Optional[int] = None) -> None:
+        each = each or self._job.most_threads
+        self.threads = min(self._job.most_threads, each * self._processes)
+        self._tasks.put(_Widen(each))
 
     def dismiss(self) -> None:
         self._closing = True
@@ -125,9 +144,9 @@ class Supervisor(Workers):
     def _feed(self) -> Iterator[Any]:
         """Runs in Pool's task thread, which has ended before the channels to the workers close."""
         for task in iter(self._tasks.get, None):
-            if task is _WIDEN:
+            if isinstance(task, _Widen):
                 for worker in self._workers:
-                    worker.widen()
+                    worker.widen(task.threads)
             else:
                 yield task
 

@@ -10,7 +10,7 @@ import sys
 import threading
 import time
 import traceback
-from typing import Any, List
+from typing import Any, List, Optional
 
 from ..system.heartbeat import HEARTBEAT_SIZE, HeartbeatSample, read_heartbeat
 from .diagnosis import kernel_view
@@ -62,8 +62,8 @@ class Threads(Workers):
                 raise self._watchdog.error(stall, _diagnose(stall.sample))
         return unwrap(self._results.get(min(timeout, TICK)))
 
-    def widen(self) -> None:
-        self.threads = self._job.most_threads
+    def widen(self, each: Optional[int] = None) -> None:
+        self.threads = min(self._job.most_threads, each or self._job.most_threads)
 
     def dismiss(self) -> None:
         self._closing = True

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import struct
 import subprocess
+import threading
 
 import pytest
 
@@ -141,3 +142,18 @@ def test_unchanged_directories_are_not_read_again(shell, kind, storage):
     index = pfs.list_files(storage("mount"), cache="cache", walkers=0)
 
     assert (index.relpaths(), index.stats.directories_read) == (["a/1", "b/2"], 1)
+
+
+def test_cold_disk_is_read_by_several_threads(shell):
+    class NotesThreads(LocalStorage):
+        def fast_walk(self, *arguments):
+            threads.add(threading.get_ident())
+            return super().fast_walk(*arguments)
+
+    shell(MOUNTS["ext4"] + "; mkdir -p mount/{0..49}/{0..49}; umount mount; mount image mount")
+    threads = set()
+
+    index = pfs.list_files(NotesThreads("mount"), walkers=0)
+
+    assert index.stats.directories == 2552
+    assert len(threads) > 1
