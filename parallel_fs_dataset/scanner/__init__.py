@@ -10,16 +10,16 @@ import os
 from typing import TYPE_CHECKING, Any, Callable, Iterator, Optional, Tuple
 
 from ..system.heartbeat import Heartbeat
-from . import portable
 
-_active = portable
-if not TYPE_CHECKING and os.environ.get("PFSD_PURE_PYTHON", "0") in ("", "0"):
+if TYPE_CHECKING or os.environ.get("PFSD_PURE_PYTHON", "0") not in ("", "0"):
+    from . import portable as _active
+else:
     try:
         from . import _native as _active
     except ImportError:
-        _active = portable
+        from . import portable as _active
 
-NAME = "pure Python" if _active is portable else "C"
+NAME = "C" if hasattr(_active, "fast_walk") else "pure Python"
 
 checksum = _active.checksum
 gather = _active.gather
@@ -37,13 +37,13 @@ sort = _active.sort
 take = _active.take
 fast_walk: Optional[Callable[..., Tuple[Any, ...]]] = getattr(_active, "fast_walk", None)
 # For the functions of reads_module.c, whose twin is ``backends.posix.reader``.
-native: Any = None if _active is portable else _active
+native: Any = _active if NAME == "C" else None
 
 
 def pages(descriptor: int, heartbeat: Heartbeat, size: int) -> Iterator[Tuple[bytes, bytes, int]]:
     """Yield names, kinds and the cookie after them: one page, then about ``size`` at a time."""
-    if _active is portable and not portable.can_read_raw():
-        yield from portable.scandir_pages(descriptor, heartbeat, size)
+    if NAME != "C" and not _active.can_read_raw():
+        yield from _active.scandir_pages(descriptor, heartbeat, size)
         return
     wanted = 1
     while True:

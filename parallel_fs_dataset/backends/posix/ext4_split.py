@@ -13,7 +13,6 @@ from typing import List, Tuple
 
 from ... import scanner
 from ...packed import pack
-from ...scanner import portable
 from ...system.heartbeat import Heartbeat
 from ..lister import ScanRequest
 
@@ -53,6 +52,8 @@ def read_range(descriptor: int, span: Range, heartbeat: Heartbeat) -> Tuple[byte
     names, kinds, reached = scanner.read_entries(descriptor, _END, stop, heartbeat.memory)
     if reached == stop:
         return names, kinds
+    from ...scanner import portable
+
     os.lseek(descriptor, 0, os.SEEK_SET)
     kept, cookie = [], 0
     for page in portable.raw_pages(descriptor, heartbeat.memory):

@@ -17,7 +17,6 @@ from ... import scanner
 from ...packed import UNKNOWN
 from ...system.clock import SECOND
 from ..lister import DirectoryHandle, ScanRequest
-from . import renames
 from .volumes import DAEMON_CACHES_STATS, LOCAL, READDIRPLUS, RENAME_MOVES, TICKS, Volume
 
 Page = Tuple[bytes, bytes, int]  # names, kinds, and the cookie after them
@@ -52,7 +51,9 @@ class OpenDirectory(DirectoryHandle):
         if self.traits & RENAME_MOVES:
             pages = iter(list(pages))
             if self._has_changed():
-                pages = renames.read_while_changing(self.descriptor, request.heartbeat)
+                from .renames import read_while_changing
+
+                pages = read_while_changing(self.descriptor, request.heartbeat)
         for page in pages:
             yield page
             if self.traits & READDIRPLUS and wants_readdirplus(request):

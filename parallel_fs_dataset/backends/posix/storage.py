@@ -2,13 +2,15 @@
 
 import errno
 import os
+from typing import TYPE_CHECKING, Optional
 
 from ...errors import Message
 from ...packed import encode_path
 from ..base import Storage, Writer
 from .lister import PosixLister
-from .reader import PosixReader
-from .writer import PosixWriter
+
+if TYPE_CHECKING:
+    from .reader import PosixReader
 
 
 def absolute(path: str) -> str:
@@ -30,15 +32,22 @@ def absolute(path: str) -> str:
 class PosixStorage(Storage):
     def __init__(self, root: str) -> None:
         self.root = os.fsdecode(encode_path(absolute(root)))
-        self._lister, self._reader = PosixLister(self.prefix), PosixReader(self.prefix)
+        self._lister = PosixLister(self.prefix)
+        self._reader: Optional[PosixReader] = None
 
     @property
     def lister(self) -> PosixLister:
         return self._lister
 
     @property
-    def reader(self) -> PosixReader:
+    def reader(self) -> "PosixReader":
+        if self._reader is None:
+            from .reader import PosixReader  # a listing starts sooner without it
+
+            self._reader = PosixReader(self.prefix)
         return self._reader
 
     def writer(self) -> Writer:
+        from .writer import PosixWriter
+
         return PosixWriter(self.root)
