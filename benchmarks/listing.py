@@ -5,6 +5,7 @@ gives the median seconds, and how many times longer that is than ours.
 """
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -78,6 +79,7 @@ class Cases:
         rivals = {
             OURS: ours(root, include="img_*.jpg", exclude="*7.jpg"),
             "fd": peers.fd(root, "--extension", "jpg", "--exclude", "*7.jpg"),
+            **peers.finds(root, "-name", "img_*.jpg", "!", "-name", "*7.jpg"),
         }
         self._run(f"{TITLES['wide']}, include and exclude", rivals)
 
@@ -96,12 +98,12 @@ class Cases:
         if os.geteuid() != 0:
             print("\nleft out: dropping the page cache needs root")
             return
-        root = tree("wide")
-        seconds = {}
-        for name, rival in {OURS: ours(root), **peers.commands(root)}.items():
-            subprocess.run("sync; echo 3 > /proc/sys/vm/drop_caches", shell=True, check=True)
-            seconds.update(race({name: rival}, 1))
-        print_ratios(f"{TITLES['wide']}, cold page cache, one run each", seconds, OURS)
+        for name in ("tiny", "wide"):
+            root = tree(name)
+            rivals = {OURS: ours(root), "fd -j64": peers.fd(root, "-j64")}
+            slow = {} if self._quick else peers.commands(root)
+            seconds = race({**rivals, **slow}, self._rounds, once=slow, before=_drop_caches)
+            print_ratios(f"{TITLES[name]}, cold page cache", seconds, OURS)
 
     def trainer(self) -> None:
         import torch
@@ -110,6 +112,10 @@ class Cases:
         root = tree("wide")
         title = f"{TITLES['wide']}, from a process with torch and {weights.nbytes >> 30} GB"
         self._run(title, {OURS: ours(root), **peers.commands(root)})
+
+
+def _drop_caches() -> None:
+    subprocess.run("sync; echo 3 > /proc/sys/vm/drop_caches", shell=True, check=True)
 
 
 def ours(root: str, **options: Any) -> Callable[[], int]:
@@ -128,6 +134,7 @@ def main() -> None:
         parser.error(f"the cases are {', '.join(known)}")
     subprocess.run([sys.executable, "-m", "parallel_fs_dataset", "--version"], check=True)
     subprocess.run([peers.program("fd", "fdfind"), "--version"], check=True)
+    compileall.compile_dir(os.path.dirname(pfs.__file__), quiet=1)  # as an installation has it
     cases = Cases(arguments.rounds, arguments.chart, arguments.quick)
     for name in arguments.cases or known[:3]:
         getattr(cases, name)()

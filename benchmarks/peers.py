@@ -1,5 +1,6 @@
 """The listers to beat. Each function takes a root and returns a rival for ``timing.race``."""
 
+import functools
 import multiprocessing
 import os
 import shutil
@@ -23,12 +24,15 @@ def fd(root: str, *options: str) -> Rival:
     return lambda: count_lines(command)
 
 
-def commands(root: str) -> Dict[str, Rival]:
+def finds(root: str, *tests: str) -> Dict[str, Rival]:
     return {
-        "fd": fd(root),
-        "bfs": lambda: count_lines([program("bfs"), root, "-type", "f"]),
-        "find": lambda: count_lines([program("find"), root, "-type", "f"]),
+        name: functools.partial(count_lines, [program(name), root, "-type", "f", *tests])
+        for name in ("bfs", "find")
     }
+
+
+def commands(root: str) -> Dict[str, Rival]:
+    return {"fd": fd(root), **finds(root)}
 
 
 def kernel(root: str) -> Rival:

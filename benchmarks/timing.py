@@ -7,7 +7,10 @@ from typing import Callable, Container, Dict, List, Mapping, Sequence
 
 
 def race(
-    rivals: Mapping[str, Callable[[], int]], rounds: int, once: Container[str] = ()
+    rivals: Mapping[str, Callable[[], int]],
+    rounds: int,
+    once: Container[str] = (),
+    before: Callable[[], None] = lambda: None,
 ) -> Dict[str, float]:
     """Return each rival's median seconds. Each returns a count, and all must count the same.
 
@@ -19,6 +22,7 @@ def race(
         for name, rival in rivals.items():
             if name in once and seconds[name]:
                 continue
+            before()
             started = time.perf_counter()
             count = rival()
             seconds[name].append(time.perf_counter() - started)
