@@ -40,8 +40,8 @@ def main() -> None:
             server.fill("flat", 10_000)
             for number in range(8):
                 server.fill(f"classes/{number}", 1300)
-            for mount in MOUNTS[kind]:
-                for tree, title in TREES.items():
+            for tree, title in TREES.items():
+                for mount in MOUNTS[kind]:
                     print(f"\n{kind} {mount}, Linux {server.shell('uname -r').strip()}: {title}")
                     count(server, mount, f"$CLIENT/{tree}")
 

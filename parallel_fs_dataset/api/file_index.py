@@ -22,6 +22,7 @@ from ..backends.reader import DEFAULT_TIMEOUT, Contents
 from ..index import IndexView
 from ..index.positions import checked_position, is_position
 from ..index.stats import Stats
+from ..listing.options import check_seconds
 
 if TYPE_CHECKING:
     from numpy import int64
@@ -203,16 +204,23 @@ class FileIndex(Sequence[str]):
 
         return to_pandas(self._view)
 
-    def save(self, path: Root, *, storage_options: Optional[Mapping[str, Any]] = None) -> None:
+    def save(
+        self,
+        path: Root,
+        *,
+        storage_options: Optional[Mapping[str, Any]] = None,
+        stall_timeout: Optional[float] = 300.0,
+    ) -> None:
         """Write the index to a file or a URL, atomically. The options default to the root's."""
-        from ..index.file_format.frame import file_at
+        from ..index.file_format.frame import file_at, watching
         from ..index.file_format.saving import save
 
-        storage = self._view.storage
+        storage, timeout = self._view.storage, check_seconds("stall_timeout", stall_timeout)
         if storage_options is None:
-            save(self._view, file_at(path, storage.options, storage.root))
+            file = file_at(path, storage.options, storage.root)
         else:
-            save(self._view, file_at(path, storage_options))
+            file = file_at(path, storage_options)
+        watching(file, timeout, lambda beat: save(self._view, file, None, beat))
 
     @classmethod
     def load(
@@ -221,11 +229,13 @@ class FileIndex(Sequence[str]):
         root: Optional[Root] = None,
         *,
         storage_options: Optional[Mapping[str, Any]] = None,
+        stall_timeout: Optional[float] = 300.0,
     ) -> "FileIndex":
         """Open a saved index. ``root`` says where a tree that has moved now is."""
         from ..index.file_format.loading import load
 
-        return wrap(load(path, root, storage_options))
+        timeout = check_seconds("stall_timeout", stall_timeout)
+        return wrap(load(path, root, storage_options, timeout))
 
     @classmethod
     def from_paths(

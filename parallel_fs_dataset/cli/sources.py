@@ -34,15 +34,16 @@ def read_source(
     except NotADirectoryError as error:
         if error.filename != storage.root or has_archive_name(os.fsencode(storage.root)):
             raise
+    from ..index.file_format.frame import watching
     from ..index.file_format.loading import is_index_file, load
 
     file = RemoteFile(storage) if is_url(storage.root) else storage.root
-    if not is_index_file(file):
+    if not watching(file, options.stall_timeout, lambda _: is_index_file(file)):
         cause = Message(
             "neither a folder nor a saved index", "give the folder that holds the files"
         )
         raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
-    index = load(file, None, options.storage_options)
+    index = load(file, None, options.storage_options, options.stall_timeout)
     if options.selection.hidden and index.stats.hidden:
         warn(
             Message(

@@ -15,17 +15,16 @@ import time
 from typing import Callable, Optional, TypeVar
 
 from ..backends.base import Storage
-from ..backends.lister import Entries
 from ..backends.remote_file import RemoteFile
 from ..errors import IndexFormatError, ListingStalledError, Message, message_of
 from ..index import IndexView
 from ..index.file_format import frame
 from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
-from ..packed import FILE, encode_path
 from ..pool.calls import call_with_deadline
+from ..pool.file_calls import call_on_file
 from ..system.user_warnings import warn
-from .filters import Filters
+from .cache_place import is_listed, would_list
 from .options import Options, Selection
 
 logger = logging.getLogger("parallel_fs_dataset")
@@ -49,6 +48,7 @@ def through_cache(
     cache = _Cache(storage, options)
     index = cache.load()
     if index is None or options.refresh != "never":
+        cache.check_place()
         index = walk(index)
         cache.store(index)
     return index.replace(stats=index.stats._replace(seconds=time.monotonic() - started))
@@ -77,6 +77,8 @@ class _Cache:
         self._path = str(self._file)
         self._name = f"{options.cache_noun} {self._path!r}"
         self._loaded: Optional[IndexView] = None
+        self._foreign: Optional[IndexFile] = None  # what ``save`` left at the path
+        self._real_paths = {self._path}
         self._may_write = True
 
     def load(self) -> Optional[IndexView]:
@@ -85,7 +87,7 @@ class _Cache:
         if saved is None:
             return None
         if saved.cache_key is None:
-            warn(f"{self._path!r} is a saved index and not a cache; a new listing replaces it")
+            self._foreign = saved
         if saved.cache_key != self._key:
             logger.info("%r is of another root or other options; listing anew", self._path)
             return None
@@ -94,13 +96,40 @@ class _Cache:
         self._loaded = index = saved.index(self._storage)
         return index.replace(stats=index.stats._replace(directories_read=0, seconds=0.0))
 
+    def check_place(self) -> None:
+        if would_list(self._storage, self._options, self._real_paths):
+            raise self._inside_dataset()
+
+    def _inside_dataset(self) -> ValueError:
+        cause = f"{self._name} would be one of the dataset's files"
+        return ValueError(Message(cause, "keep it outside the root, or exclude it"))
+
     def store(self, index: IndexView) -> None:
-        if not self._may_write or (self._loaded is not None and _alike(self._loaded, index)):
+        if self._loaded is not None and _alike(self._loaded, index):
+            return
+        if is_listed(index, self._path, self._options.stall_timeout):
+            raise self._inside_dataset()
+        if not self._may_write or (self._foreign and not self._may_replace(self._foreign, index)):
             return
         try:
             self._watched(lambda beat: self._write(index, beat))
         except (OSError, ValueError) as error:
             self._warn_unwritten("write", error)
+
+    def _may_replace(self, file: IndexFile, index: IndexView) -> bool:
+        """A saved index may be a selection that took work, so it goes only if nothing is lost."""
+        saved = file.index(self._storage)
+        holds_more = saved.columns or saved.table.sections.keys() - index.table.sections.keys() - {
+            "stamps"
+        }
+        cause = f"{self._path!r} is a saved index and not a cache"
+        if not holds_more and (file.root, saved.fingerprint()) == (index.root, index.fingerprint()):
+            warn(Message(cause, "a new listing of the same files replaces it"))
+            return True
+        cause += ", and it differs from this listing, so it is kept and the listing is not"
+        advice = f"name another file for {self._options.cache_noun}, or remove this one"
+        warn(Message(cause, advice), CacheNotWrittenWarning)
+        return False
 
     def _read(self) -> Optional[IndexFile]:
         try:
@@ -126,13 +155,8 @@ class _Cache:
 
     def _open(self, beat: frame.Beat) -> IndexFile:
         is_local = isinstance(self._file, str)
-        local_paths = {os.path.abspath(self._path), os.path.realpath(self._path)}
-        for path in local_paths if is_local else {self._path}:
-            if _would_list(self._storage, self._options.selection, path):
-                raise ValueError(
-                    f"{self._name} would be one of the dataset's files;"
-                    " keep it outside the root, or exclude it"
-                )
+        if is_local:
+            self._real_paths = {os.path.abspath(self._path), os.path.realpath(self._path)}
         if self._path.endswith("/"):
             raise IsADirectoryError
         if is_local and os.path.isfile(self._path) and not os.path.getsize(self._path):
@@ -161,7 +185,8 @@ class _Cache:
         )
 
     def _watched(self, action: Callable[[frame.Beat], T]) -> T:
-        return call_with_deadline(action, self._path, self._options.stall_timeout)
+        call = call_on_file if isinstance(self._file, str) else call_with_deadline
+        return call(action, self._path, self._options.stall_timeout)
 
 
 def _own_path(key: str) -> str:
@@ -170,14 +195,6 @@ def _own_path(key: str) -> str:
         folder = "~/.cache"
     # The name is the same for every format, so that caches of earlier releases are still found.
     return os.path.join(folder, "parallel_fs_dataset", f"{key[:32]}.v1.pfsidx")
-
-
-def _would_list(storage: Storage, selection: Selection, path: str) -> bool:
-    if not path.startswith(storage.prefix):
-        return False
-    folder, slash, name = encode_path(path[len(storage.prefix) :]).rpartition(b"/")
-    filters, entry = Filters(selection), Entries(folder + slash, name + b"\0", bytes([FILE]))
-    return (not folder or filters.walks(entry.directory)) and FILE in filters.screen(entry)
 
 
 def _alike(old: IndexView, new: IndexView) -> bool:

@@ -164,7 +164,7 @@ def one_of(*choices: Any) -> Callable[[str, Any], Any]:
     return check
 
 
-def _seconds(name: str, value: Any) -> Optional[float]:
+def check_seconds(name: str, value: Any) -> Optional[float]:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -229,7 +229,7 @@ CHECKS: Mapping[str, Callable[[str, Any], Any]] = {
     "on_list_error": one_of("raise", "skip"),
     "walkers": count_from(0),
     "concurrency": count_from(1),
-    "stall_timeout": _seconds,
+    "stall_timeout": check_seconds,
     "start_method": one_of(None, *multiprocessing.get_all_start_methods()),
     "cache": _cache,
     "refresh": one_of("changed", "never", "all"),

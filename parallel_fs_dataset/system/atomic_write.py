@@ -12,20 +12,21 @@ from typing import BinaryIO, Iterator, Optional, Union
 Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 
 _OWN_FILES = "/proc/self/fd"
+_ACLS = ("system.posix_acl_access", "system.nfs4_acl")
 
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that takes the place of ``path`` unless the block raises.
 
-    A link is followed, and permissions are kept. A device or a pipe is simply written to.
+    A link is followed. Owner, group and permissions are kept. A device or a pipe is written to.
     """
     shown = os.fsdecode(path)
     try:
-        mode: Optional[int] = os.stat(shown).st_mode
+        old: Optional[os.stat_result] = os.stat(shown)
     except FileNotFoundError:
-        mode = None
-    if shown.endswith("/") or not (mode is None or stat.S_ISREG(mode)):
+        old = None
+    if shown.endswith("/") or not (old is None or stat.S_ISREG(old.st_mode)):
         with open(shown, "wb") as file:
             yield file
         return
@@ -36,9 +37,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         unnamed = _open_unnamed(folder)
         file = open(temporary, "xb") if unnamed is None else open(unnamed, "wb")  # noqa: SIM115
     try:
-        if mode is not None:
-            with contextlib.suppress(OSError):  # some file systems have no permissions
-                os.fchmod(file.fileno(), stat.S_IMODE(mode))
+        if old is not None:
+            _copy_permissions(target, old, file.fileno())
         yield file
         with _naming(shown):
             file.flush()
@@ -55,6 +55,18 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.unlink(temporary)
         raise
     _sync_folder(folder)
+
+
+def _copy_permissions(source: str, status: os.stat_result, descriptor: int) -> None:
+    """Copy what is allowed: only root may set the owner, and only a member the group."""
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, -1, status.st_gid)
+        os.fchown(descriptor, status.st_uid, -1)
+    with contextlib.suppress(OSError):  # after the owner, whose change clears the set-ID bits
+        os.fchmod(descriptor, stat.S_IMODE(status.st_mode))
+    for name in _ACLS:
+        with contextlib.suppress(OSError, AttributeError):
+            os.setxattr(descriptor, name, os.getxattr(source, name))
 
 
 def _open_unnamed(folder: str) -> Optional[int]:

@@ -1,12 +1,14 @@
-"""Which kind of file system an open file is on. Only Linux says; elsewhere it is unknown."""
+"""Which kind of file system a file is on. Only Linux says; elsewhere it is unknown."""
 
 import contextlib
+import os
 import re
-from typing import NamedTuple
+from typing import NamedTuple, Set
 
 # Only this machine changes these file systems. It stamps them from its own clock, and keeps a
 # removed file for as long as it is mapped.
 _LOCAL = {b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"overlay", b"tmpfs", b"xfs", b"zfs"}
+_MOST_LINKS = 40  # in one path, as the kernel has it
 
 
 class Mount(NamedTuple):
@@ -30,3 +32,30 @@ def mount_of(descriptor: int) -> Mount:
                     # An overlay's options name its layers, and a layer can change unseen.
                     return Mount(kind, options if kind == b"overlay" else source)
     return Mount()
+
+
+def _fuse_mount_points() -> Set[bytes]:
+    with contextlib.suppress(OSError), open("/proc/self/mountinfo", "rb") as file:
+        escaped = [line.split(b" ")[4] for line in file if b" - fuse" in line]
+        return {
+            re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code.group(1), 8)]), point)
+            for point in escaped
+        }
+    return set()
+
+
+def leads_into_fuse(path: str) -> bool:
+    """Follow the path as the kernel would, and stop before anything is asked of a FUSE daemon."""
+    points = _fuse_mount_points()
+    if not points:
+        return False
+    whole = os.fsencode(path if os.path.isabs(path) else os.path.join(os.getcwd(), path))
+    rest, reached, links = whole.split(b"/")[::-1], b"/", 0
+    while rest and reached not in points and links <= _MOST_LINKS:
+        step = os.path.normpath(os.path.join(reached, rest.pop()))
+        if step not in points and os.path.islink(step):
+            target, links = os.readlink(step), links + 1
+            rest += target.split(b"/")[::-1]
+            step = b"/" if target.startswith(b"/") else reached
+        reached = step
+    return reached in points

@@ -26,12 +26,12 @@ def build(folder):
 class Mount:
     def __init__(self, path, server):
         self.path = path
-        self._server = server
+        self.server = server
 
     def requests(self):
         """Return the count of each kind of request since the last call."""
-        self._server.send_signal(signal.SIGUSR1)
-        return json.loads(self._server.stdout.readline())
+        self.server.send_signal(signal.SIGUSR1)
+        return json.loads(self.server.stdout.readline())
 
 
 @contextlib.contextmanager

@@ -1,7 +1,6 @@
 """``pfsd index``: a listing with ``cache=``, except that failing to keep it is an error."""
 
 import argparse
-import os
 import warnings
 
 from ...listing.cache import CacheNotWrittenWarning
@@ -27,6 +26,8 @@ examples:
   torchrun --nproc_per_node 4 -m parallel_fs_dataset index /data -o data.idx
 """
 
+_NO_STREAM = "an index cannot be streamed; give -o a file, or use `pfsd list`"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "pfsd index ROOT -o FILE [options]"
@@ -45,13 +46,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     path = arguments.output
-    if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-        raise exits.UsageError("an index cannot be streamed; give -o a file, or use `pfsd list`")
+    if path == "-":
+        raise exits.UsageError(_NO_STREAM)
     options = flags.options_from(arguments, cache=path, distributed=ranks.launchers_choice())
     storage = flags.storage_from(arguments.root, options)
     output = flags.output_from(path, storage, options)
+
+    def check_output() -> None:
+        if check_destination(output, options.stall_timeout):
+            raise exits.UsageError(_NO_STREAM)
+
     with ranks.joined(options) as rank:
-        rank.first_does(lambda: check_destination(output))  # other nodes may lack its folder
+        rank.first_does(check_output)  # other nodes may lack its folder
         warnings.simplefilter("error", CacheNotWrittenWarning)
         index = list_with(storage, options._replace(cache_noun="the index"))
     if rank.number:

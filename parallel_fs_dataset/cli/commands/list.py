@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         if rank.number:
             read_source(storage, options)
             return exits.COMPLETE
-        out = stack.enter_context(destination.opened(output))
+        out = stack.enter_context(destination.opened(output, options.stall_timeout))
         writer = stack.enter_context(contextlib.closing(_writer(format_name, out, arguments)))
         if arguments.unsorted and out.is_terminal and not arguments.count:
             options = options._replace(progress=False)  # the paths show progress enough

@@ -11,14 +11,18 @@ import os
 import select
 import signal
 import sys
-from typing import Any, Iterator, Union
+from typing import Any, Callable, Iterator, Optional, TypeVar, Union
 
 from ...backends.remote_file import RemoteFile
-from ...errors import explain
+from ...errors import ListingStalledError, explain
+from ...pool.calls import call_with_deadline
 from ..exits import TERMINATED, ClosedPipeError
 
 _SET_SIZE, _GET_SIZE = 1031, 1032  # F_SETPIPE_SZ and F_GETPIPE_SZ, which fcntl has from 3.10
 _USUAL_PIPE, _WIDE_PIPE = 1 << 16, 1 << 20
+_CLEANUP_SECONDS = 1  # after a stall, when the mount is likely to be dead
+
+T = TypeVar("T")
 
 _ADVICE = {
     errno.ENOSPC: "free some space, or write elsewhere",
@@ -46,9 +50,10 @@ def writing_to(name: str) -> Iterator[None]:
 
 
 class Output:
-    def __init__(self, descriptor: int, name: str) -> None:
+    def __init__(self, descriptor: int, name: str, timeout: Optional[float] = None) -> None:
         self._descriptor = descriptor
         self._name = name
+        self._timeout = timeout
         self._is_widened = False
         self.is_terminal = os.isatty(descriptor)
 
@@ -60,15 +65,16 @@ class Output:
                 fcntl.fcntl(self._descriptor, _SET_SIZE, _WIDE_PIPE)
 
     def write(self, data: bytes) -> None:
-        rest = memoryview(data)
         if len(data) > _USUAL_PIPE and not self._is_widened:
             self._widen()
-        with writing_to(self._name):
-            while rest:
-                try:
-                    rest = rest[os.write(self._descriptor, rest) :]
-                except BlockingIOError:  # whoever shares the pipe has made it non-blocking
-                    select.select([], [self._descriptor], [])
+        _within(self._timeout, self._name, lambda: self._write_all(memoryview(data)))
+
+    def _write_all(self, rest: memoryview) -> None:
+        while rest:
+            try:
+                rest = rest[os.write(self._descriptor, rest) :]
+            except BlockingIOError:  # whoever shares the pipe has made it non-blocking
+                select.select([], [self._descriptor], [])
 
 
 def standard_output() -> Output:
@@ -81,39 +87,66 @@ def show(text: str) -> None:
     standard_output().write(f"{text}\n".encode(sys.getfilesystemencoding(), "backslashreplace"))
 
 
-def check_destination(path: Union[str, RemoteFile]) -> None:
-    """Fail now, and not after a listing of an hour, if the file plainly cannot be written."""
+def check_destination(path: Union[str, RemoteFile], timeout: Optional[float]) -> bool:
+    """Fail now, and not after a listing of an hour, if the file plainly cannot be written.
+
+    Return True if it is a device or a pipe, which may rightly keep its writer waiting.
+    """
     if isinstance(path, RemoteFile):
-        return  # only writing would tell
-    folder = os.path.dirname(os.path.realpath(path))
+        return False  # only writing would tell
+    from ...pool.file_calls import call_on_file
+
     with writing_to(path):
-        if os.path.isdir(path) or path.endswith("/"):
-            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-        if os.path.isfile(path) or not os.path.exists(path):
-            os.stat(folder + "/")
-            if not os.access(folder, os.W_OK):
-                raise OSError(errno.EACCES, "its folder cannot be written to")
+        return call_on_file(lambda _: _check_local(path), path, timeout)
+
+
+def _check_local(path: str) -> bool:
+    if os.path.isdir(path) or path.endswith("/"):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    if os.path.exists(path) and not os.path.isfile(path):
+        return True
+    folder = os.path.dirname(os.path.realpath(path))
+    os.stat(folder + "/")
+    if not os.access(folder, os.W_OK):
+        raise OSError(errno.EACCES, "its folder cannot be written to")
+    return False
 
 
 @contextlib.contextmanager
-def opened(path: Union[str, RemoteFile, None]) -> Iterator[Output]:
+def opened(path: Union[str, RemoteFile, None], timeout: Optional[float]) -> Iterator[Output]:
     """Yield stdout, or a file that takes the place of ``path`` only if the block ends well."""
     if path is None or path in ("-", "/dev/stdout"):
         yield standard_output()
         return
     from ...system.atomic_write import replacing
 
-    check_destination(path)
+    name = str(path)
+    if check_destination(path, timeout) or isinstance(path, RemoteFile):
+        timeout = None
     with contextlib.ExitStack() as stack:
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _unwind)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        with writing_to(str(path)):
-            new = replacing(path) if isinstance(path, str) else path.replacing()
-            file = stack.enter_context(new)
-        yield Output(file.fileno(), str(path))
-        with writing_to(str(path)):
-            stack.close()
+        new = replacing(path) if isinstance(path, str) else path.replacing()
+        out = _within(timeout, name, lambda: Output(new.__enter__().fileno(), name, timeout))
+        try:
+            yield out
+        except BaseException as error:
+            details = sys.exc_info()
+            if timeout and isinstance(error, ListingStalledError):
+                timeout = min(timeout, _CLEANUP_SECONDS)
+            with contextlib.suppress(OSError):
+                _within(timeout, name, lambda: new.__exit__(*details))
+            raise
+        _within(timeout, name, lambda: new.__exit__(None, None, None))
+
+
+def _within(timeout: Optional[float], name: str, action: Callable[[], T]) -> T:
+    """Do one step of writing to the destination, and raise if its mount has stopped answering."""
+    with writing_to(name):
+        return (
+            action() if timeout is None else call_with_deadline(lambda _: action(), name, timeout)
+        )
 
 
 def _unwind(*_: Any) -> None:

@@ -10,12 +10,13 @@ import stat
 import struct
 import sys
 import zlib
-from typing import Any, BinaryIO, Callable, Dict, Iterator, Mapping, Tuple, Union
+from typing import Any, BinaryIO, Callable, Dict, Iterator, Mapping, Optional, Tuple, TypeVar, Union
 
 from ...backends import Root
 from ...backends.remote_file import Options, RemoteFile, locate
 from ...errors import IndexFormatError, Message
 from ...packed import encode_path
+from ...pool.file_calls import call_on_file
 from ...system.shared_memory import Bytes
 from ..table import Layout
 
@@ -27,6 +28,7 @@ TRAILER = struct.Struct("<I8s")  # CRC-32 of all that comes before it, magic
 _LONGEST_HEADER = 1 << 22
 _CHUNK = 1 << 23
 
+T = TypeVar("T")
 Beat = Callable[[], None]  # called after each step, for a watchdog
 
 
@@ -45,6 +47,13 @@ def file_at(path: Root, options: Options = None, given_for: str = "") -> Union[s
         raise NotImplementedError("index files need a little-endian machine")
     text = os.fsdecode(encode_path(os.path.expanduser(os.fsdecode(path))))
     return locate(text, options, given_for)
+
+
+def watching(
+    file: Union[str, RemoteFile], timeout: Optional[float], action: Callable[[Beat], T]
+) -> T:
+    """Call the action, and raise if a mount stops answering. A URL has its own timeouts."""
+    return call_on_file(action, file, timeout) if isinstance(file, str) else action(lambda: None)
 
 
 def open_for_reading(path: str) -> BinaryIO:

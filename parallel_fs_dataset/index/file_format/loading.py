@@ -56,6 +56,7 @@ def load(
     path: Union[Root, RemoteFile],
     root: Optional[Root],
     storage_options: Optional[Mapping[str, Any]],
+    timeout: Optional[float],
 ) -> IndexView:
     """The options are the index file's if that is at a URL, and its data's where they apply."""
     file = path if isinstance(path, RemoteFile) else frame.file_at(path, storage_options)
@@ -65,7 +66,7 @@ def load(
         return storage_for(root, options_for(url, storage_options, str(file)))
 
     storage = None if root is None else storage_at(root)
-    saved = IndexFile(file, MAP_FROM, lambda: None)
+    saved = frame.watching(file, timeout, lambda beat: IndexFile(file, MAP_FROM, beat))
     return saved.index(storage or storage_at(saved.root))
 
 
