@@ -50,7 +50,7 @@ class _Popen(popen_fork.Popen):
         self._inherited: List[int] = []
         context.set_spawning_popen(self)  # type: ignore[arg-type]
         try:
-            pickled = reduction.ForkingPickler.dumps((worker._target, worker._args))
+            pickled = reduction.ForkingPickler.dumps(worker.call)
         finally:
             context.set_spawning_popen(None)
         job = nameless_file()
@@ -73,6 +73,10 @@ class _Popen(popen_fork.Popen):
 class _Process(process.BaseProcess):
     _start_method = None
     _Popen = _Popen
+
+    def __init__(self, target: Any, args: Any, **options: Any) -> None:
+        super().__init__(**options)
+        self.call = target, args
 
 
 class _PipeLock:

@@ -196,10 +196,10 @@ def test_pipe_or_folder_is_no_cache(root, cache, make, error):
 
 def test_cache_of_a_newer_release_is_refused_by_name_and_stays(root, cache):
     listed(root, cache)
-    newer = resealed(cache.read_bytes(), version=2)
+    newer = resealed(cache.read_bytes(), version=3)
     cache.write_bytes(newer)
 
-    with pytest.raises(pfs.IndexFormatError, match="format version 2"):
+    with pytest.raises(pfs.IndexFormatError, match="format version 3"):
         listed(root, cache)
 
     assert cache.read_bytes() == newer
