@@ -103,6 +103,9 @@ class IndexWithGaps(_Gaps, FileIndex):  # type: ignore[override]
     def read(self, position: int) -> Any:
         return self._present.read(self._required_slot(position))
 
+    def read_many(self, positions: Any, **options: Any) -> Any:
+        return self._present.read_many(map(self._required_slot, positions), **options)
+
     def open(self, position: int) -> Any:
         return self._present.open(self._required_slot(position))
 

@@ -57,6 +57,7 @@ def test_keep_leaves_none_where_a_partner_is_absent(tree):
     assert labels.relpaths() == [None, "2.txt", None, "4.txt", "2.txt"]
     assert list(labels[:2]) == [labels[0], labels[-1]] == [None, root + "/2.txt"]
     assert (labels.relpath(0), labels.read(3), labels.stats.files) == (None, b"4.txt", 3)
+    assert list(labels.read_many([3, 1])) == [b"4.txt", b"2.txt"]
     assert labels.sizes.tolist() == [-1, 5, -1, 5, 5]
     assert labels.find(["4.txt", "9.txt"]).tolist() == [3, -1]
     assert labels.fingerprint != labels[[1, 0, 2, 3, 4]].fingerprint
