@@ -21,6 +21,7 @@ import numpy as np
 
 from ..index import IndexView
 from ..index.group import first_files
+from ..index.keys import call_on_each
 from ..index.labels import (
     FOLDER_LABELS,
     IN_ROOT,
@@ -182,7 +183,9 @@ class Labelling:
             if not self._numbers_labels:
                 return parts, _Paths(parts, target)
             relpaths = (first_files(part.lead).relpaths() for part in parts)
-            return self._by_label(parts, map(target, itertools.chain.from_iterable(relpaths)))
+            return self._by_label(
+                parts, call_on_each(target, itertools.chain.from_iterable(relpaths))
+            )
         if len(parts) == 1:
             target = for_each_item(parts[0].lead, target, "target")
         else:

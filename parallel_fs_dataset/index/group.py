@@ -19,7 +19,7 @@ import numpy as np
 from ..packed.keys import CUT_FIRST_DOT, CUT_LAST_SLASH, cut_paths, joined, natural_keys, rank_keys
 from ..packed.numbers import Numbers, first_positions, int64_array, joined_ranges
 from ..system.shared_memory import Frozen, freeze, view_of
-from .keys import KeyFunction, encode_keys, pack_keys
+from .keys import KeyFunction, call_on_each, encode_keys, pack_keys
 from .selecting import positions_for, row_array, rows_at
 from .view import HashRanges, IndexView
 
@@ -150,11 +150,13 @@ def group(files: IndexView, by: Union[str, KeyFunction]) -> GroupsView:
 def _key_chunks(files: IndexView, by: Union[str, KeyFunction]) -> Iterator[bytes]:
     if isinstance(by, str):
         return (cut_paths(chunk, _CUTS[by]) for chunk in files.packed_paths())
-    return (pack_keys(encode_keys(map(by, paths), paths)) for paths in files.relpath_chunks())
+    return (
+        pack_keys(encode_keys(call_on_each(by, paths), paths)) for paths in files.relpath_chunks()
+    )
 
 
 def _stored(first_files: IndexView, by: KeyFunction) -> _StoredKeys:
-    keys, blocks = map(by, first_files.relpaths()), []
+    keys, blocks = call_on_each(by, first_files.relpaths()), []
     for _ in range(0, len(first_files), _KEYS_A_BLOCK):
         blocks.append(zlib.compress(pickle.dumps(list(itertools.islice(keys, _KEYS_A_BLOCK))), 1))
     return _StoredKeys(freeze(b"".join(blocks)), [0, *itertools.accumulate(map(len, blocks))])
@@ -171,7 +173,7 @@ def key_arguments(items: Items) -> Iterator[List[Any]]:
 
 def encoded_keys(items: Items, key: Optional[KeyFunction]) -> Iterator[List[bytes]]:
     for chunk in key_arguments(items):
-        yield encode_keys(chunk if key is None else map(key, chunk), chunk)
+        yield encode_keys(chunk if key is None else call_on_each(key, chunk), chunk)
 
 
 def first_files(items: Items) -> IndexView:

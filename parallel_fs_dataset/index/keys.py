@@ -1,8 +1,10 @@
 """Turn the values of a key function into bytes, the same in every run and on every Python."""
 
+from __future__ import generator_stop
+
 import numbers
 import os
-from typing import Any, Callable, Iterable, List
+from typing import Any, Callable, Iterable, Iterator, List
 
 from ..packed import encode_path, pack
 
@@ -12,6 +14,12 @@ KeyFunction = Callable[[Any], Any]
 def check_key_function(key: Any) -> None:
     if key is not None and not callable(key):
         raise TypeError(f"key must be a function of the relative path, not {key!r}")
+
+
+def call_on_each(function: KeyFunction, arguments: Iterable[Any]) -> Iterator[Any]:
+    """Like ``map``, which a StopIteration from a user's function would cut short in silence."""
+    for argument in arguments:
+        yield function(argument)
 
 
 def encode_keys(values: Iterable[Any], arguments: Iterable[Any]) -> List[bytes]:

@@ -16,7 +16,7 @@ from ..packed.keys import hash_keys
 from ..packed.numbers import first_positions
 from ..system.user_warnings import warn
 from .group import GroupsView, encoded_keys, first_files
-from .keys import KeyFunction, check_key_function
+from .keys import KeyFunction, call_on_each, check_key_function
 from .labels import FOLDER_LABELS, FolderLabels, for_each_item, is_sequence, number_values
 from .view import IndexView
 
@@ -115,7 +115,7 @@ def _classes(items: Items, stratify: Any) -> "NDArray[Any]":
         files = first_files(items)
         return np.asarray(FolderLabels(files.table, stratify).of_each(files) + 1)
     if callable(stratify):
-        return number_values(map(stratify, first_files(items).relpaths()), "stratify")[1]
+        return number_values(call_on_each(stratify, first_files(items).relpaths()), "stratify")[1]
     if not is_sequence(stratify):
         raise TypeError(
             "stratify must be 'folder', 'parent', a sequence or a callable,"

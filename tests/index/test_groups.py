@@ -165,3 +165,17 @@ def test_bad_arguments_are_refused():
         index.group()[2]
     with pytest.raises(TypeError, match="bool"):
         index.group()[True]
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda index, key: index.group(key),
+        lambda index, key: index.split([1], key=key),
+        lambda index, key: index.split([1], stratify=key),
+        lambda index, key: pfs.align(index, index, key=key),
+    ],
+)
+def test_stop_iteration_from_a_key_function_cuts_nothing_short(use):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        use(index_of(["a1", "b"]), lambda path: next(filter(str.isdigit, path)))
