@@ -77,6 +77,8 @@ def _epochs(title: str, files: int, batch: int, streams: bool, rounds: int) -> N
 
         def epoch(name: str) -> Callable[[], int]:
             def run() -> int:
+                if streams:
+                    ours.set_epoch(len(cpu[OURS]))
                 before = _cpu_seconds()
                 samples = {sample for samples in loaders[name] for sample in samples}
                 cpu[name].append((_cpu_seconds() - before) / files)

@@ -9,11 +9,8 @@ import json
 import os
 import random
 import sys
-from typing import Any, Callable, Dict, List
+from typing import Callable, Dict, List
 
-import fsspec
-
-import parallel_fs_dataset as pfs
 from tests.support.s3 import KEY, SECRET, SlowBucket, slow_server
 
 from .peers import program
@@ -31,17 +28,6 @@ print(*s3fs.S3FileSystem(**json.loads(sys.argv[1])).find("bucket"), sep="\\n")
 def keys_in(folders: int, count: int = KEYS) -> List[str]:
     names = random.Random(0)
     return [f"n{n % folders:08d}/img_{names.getrandbits(48):012x}.jpg" for n in range(count)]
-
-
-class PlainDataset:
-    def __init__(self, paths: List[str], options: Dict[str, Any]) -> None:
-        self._paths, self._options = paths, options
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __getitem__(self, position: int) -> Any:
-        return fsspec.filesystem("s3", **self._options).cat_file(self._paths[position])
 
 
 class Cases:
@@ -93,26 +79,6 @@ class Cases:
         seconds = race({name: rival(name) for name in [OURS, *peers]}, self._rounds, once=peers)
         print_ratios(f"{title}, 100 ms a page", seconds, OURS)
         print(f"  most requests: {requests}; serially {-(-len(keys) // 1000)}", flush=True)
-
-    def loader(self) -> None:
-        from torch.utils.data import DataLoader
-
-        bucket = self._bucket.serve(keys_in(10, 1024), latency_ms=20)
-        index = pfs.list_files(bucket.url, storage_options=bucket.options)
-        datasets = {
-            OURS: pfs.Dataset(index),
-            "fs.cat_file": PlainDataset(list(index), bucket.options),
-        }
-
-        def epoch(dataset: Any, workers: int) -> Callable[[], int]:
-            loader = DataLoader(dataset, 64, num_workers=workers)
-            return lambda: sum(len(sample) for batch in loader for sample in batch)
-
-        for workers in (2, 4):
-            rivals = {name: epoch(dataset, workers) for name, dataset in datasets.items()}
-            seconds = race(rivals, self._rounds, once=["fs.cat_file"])
-            title = f"An epoch of 1,024 samples, {workers} workers, batches of 64, 20 ms a request"
-            print_ratios(title, seconds, OURS)
 
 
 def isolate_from_accounts() -> None:

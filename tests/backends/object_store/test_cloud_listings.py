@@ -99,7 +99,7 @@ def test_hidden_folder_is_not_paged_through(cloud):
 
 @on(GCS)
 def test_listing_has_no_cap_of_gcsfs(cloud, gateway):
-    """gcsfs counts down to its cap in maxResults. benchmarks/clouds.py lists past the cap."""
+    """gcsfs counts down to its cap in maxResults. benchmarks/clouds.py has the full size."""
     bucket = gateway(cloud(45, page_size=10))
 
     assert len(listed(bucket, concurrency=1)) == 45
