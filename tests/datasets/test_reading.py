@@ -5,6 +5,7 @@ import io
 import itertools
 import os
 import pickle
+import random
 
 import pytest
 
@@ -195,7 +196,8 @@ def test_local_cache_is_filled_by_workers_and_then_spares_the_mount(
     mount = slow_mount(tree(NAMES))
     options = {"read": read, "local_cache": tmp_path / "cache", "walkers": 0}
     dataset = kind(mount.path, bytes if read == "bytes" else io.BytesIO.read, **options)
-    assert sorted(flat(loader_of(dataset, 2, batch_size=25))) == CONTENTS
+    order = {"sampler": random.Random(0).sample(range(100), 100)} if kind is pfs.Dataset else {}
+    assert sorted(flat(loader_of(dataset, 2, batch_size=25, **order))) == CONTENTS
     assert mount.requests()["open"] == 100
 
     assert drain(pickle.loads(pickle.dumps(dataset))) == CONTENTS

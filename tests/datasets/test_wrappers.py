@@ -1,6 +1,8 @@
 """A DataLoader's batch is what ``[i]`` gives, however a user's class is built around ours."""
 
+import ast
 import operator
+import random
 
 import pytest
 
@@ -154,3 +156,22 @@ def test_files_are_still_read_concurrently_and_once_through_a_wrapper(tree):
 
     assert flat(batches) == [("marked", contents) for contents in CONTENTS[:20]]
     assert (storage.overlap.most >= 4, len(storage.sizes)) == (True, 20)
+
+
+@pytest.mark.needs("docutils")
+def test_recipes_in_the_docs_read_a_concatenation_concurrently_on_any_torch(tree):
+    from tests.test_docs import PROJECT, examples
+
+    source = "\n\n".join(examples(PROJECT / "docs/reading.rst"))
+    kinds = ast.Import, ast.ImportFrom, ast.ClassDef
+    module, page = ast.parse(source), {}
+    module.body = [node for node in module.body if isinstance(node, kinds)]
+    exec(compile(module, "reading.rst", "exec"), page)
+    parts = [watched(tree(names), at_once=4, stat=True) for names in (NAMES[:20], NAMES[20:40])]
+    both = page["BatchedConcat"]([pfs.Dataset(index) for index, _ in parts])
+    keys = random.Random(0).sample(range(40), 40)
+
+    batches = DataLoader(page["Batches"](both), batch_size=None, sampler=[keys])
+
+    assert flat(batches) == [CONTENTS[key] for key in keys]
+    assert [storage.overlap.most >= 4 for _, storage in parts] == [True, True]

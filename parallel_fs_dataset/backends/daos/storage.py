@@ -200,6 +200,9 @@ class DaosReader(Reader):
 
     def version(self, path: bytes) -> Optional[Version]:
         inner = self._inner(path)
+        if self._storage.driver_type is PydaosDriver:  # it gives no times
+            with self._storage.naming(inner):
+                return Version(self._storage.driver.open(inner).size, 0)
         cut = inner.rfind(b"/") + 1
         entry = Entries(inner[:cut], inner[cut:] + b"\0", bytes([UNKNOWN]))
         request = ScanRequest(Heartbeat(), NameRules(True, b"", False, 0), True, True, False, 1)
