@@ -35,6 +35,8 @@ def config_for(
     storage: Storage, options: Options, walkers: int, previous: Optional[Table]
 ) -> WalkerConfig:
     """``walkers`` counts those of all ranks: it decides into how many parts a scan is cut."""
+    if options.selection.archives:
+        from . import archives  # noqa: F401 - imported once here, and not in each forked walker
     # A directory's stamp does not show a change to an archive in it, so each is asked about.
     stamping = bool(options.cache) and not options.selection.archives
     config = WalkerConfig(storage, options.selection, walkers, stamping=stamping)

@@ -22,19 +22,25 @@ struct overrides {
     bool has_mtime;
 };
 
-static uint32_t crc_table[256];
+/* Row k is for a byte that has k more after it, so that four bytes take one step. */
+static uint32_t crc_table[4][256];
 
 __attribute__((constructor)) static void fill_crc_table(void) {
     for (uint32_t byte = 0; byte < 256; byte++) {
         uint32_t crc = byte;
         for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xedb88320 : 0);
-        crc_table[byte] = crc;
+        crc_table[0][byte] = crc;
     }
+    for (int row = 1; row < 4; row++)
+        for (int byte = 0; byte < 256; byte++)
+            crc_table[row][byte] = crc_table[row - 1][byte] >> 8 ^ crc_table[0][crc_table[row - 1][byte] & 0xff];
 }
 
 static uint32_t header_check(const char *header) {
     uint32_t crc = 0xffffffff;
-    for (int at = 0; at < CHECKED_BYTES; at++) crc = crc >> 8 ^ crc_table[(crc ^ (uint8_t)header[at]) & 0xff];
+    for (const uint8_t *at = (const uint8_t *)header; at < (const uint8_t *)header + CHECKED_BYTES; at += 4)
+        crc = crc_table[3][(crc ^ at[0]) & 0xff] ^ crc_table[2][(crc >> 8 ^ at[1]) & 0xff] ^
+              crc_table[1][(crc >> 16 ^ at[2]) & 0xff] ^ crc_table[0][crc >> 24 ^ at[3]];
     return ~crc;
 }
 
@@ -149,7 +155,12 @@ static bool parse_pax(struct span rest, struct overrides *said) {
 /* Return TAR_MORE for a sound header. Some old programs summed its bytes as signed. */
 static int verify(const char *header) {
     uint32_t sum = 0, high = 0;
-    for (int at = 0; at < BLOCK; at++) sum += (uint8_t)header[at];
+    uint64_t lanes = 0; /* four sums of 16 bits, each of 128 bytes */
+    for (uint64_t at = 0, word; at < BLOCK; at += 8) {
+        memcpy(&word, header + at, 8);
+        lanes += (word & 0x00ff00ff00ff00ff) + (word >> 8 & 0x00ff00ff00ff00ff);
+    }
+    for (; lanes; lanes >>= 16) sum += lanes & 0xffff;
     if (!sum) return TAR_END;
     for (int at = CHECKSUM; at < TYPE; at++) sum += (uint32_t)' ' - (uint8_t)header[at];
     int64_t stated;

@@ -12,6 +12,7 @@ from ...packed import FILE
 from ..reader import Range
 
 _ENDING = rb"(?i)\.(?:zip|tar(?:\.(?:gz|bz2|xz|lzma|zstd?|lz4|lz|z))?|tgz|tbz2?|txz|tzst)\0"
+_STEMS = (b".zip\0", b".tar", b".tgz\0", b".tbz", b".txz\0", b".tzst\0")
 
 
 class Hints(NamedTuple):
@@ -35,7 +36,10 @@ class ArchiveTask(NamedTuple):
 
 def archives_among(names: bytes, kinds: bytes) -> List[int]:
     """Return the positions of the files that are named as archives are."""
-    positions, position, counted = [], 0, 0
+    positions: List[int] = []
+    if not any(map(names.lower().__contains__, _STEMS)):  # far quicker than the pattern
+        return positions
+    position = counted = 0
     for ending in re.finditer(_ENDING, names):
         position += names.count(0, counted, ending.start())
         counted = ending.start()

@@ -6,6 +6,7 @@ A folder's path ends in a slash, and the top folder's is empty.
 """
 
 import errno
+import functools
 import os
 import re
 from array import array
@@ -63,6 +64,11 @@ class _Folder:
         self.by_name: Optional[Dict[bytes, int]] = None  # made only to look a path up
 
 
+@functools.lru_cache(maxsize=1)  # the shards of a set mostly have the same number of members
+def _counting(count: int) -> bytes:
+    return array("q", range(count)).tobytes()
+
+
 def _components(path: bytes) -> List[bytes]:
     return [name for name in path.split(b"/") if name not in _NO_NAMES]
 
@@ -100,7 +106,7 @@ class Tree:
 
     def _sort_into_folders(self) -> None:
         paths, kinds = self.members.paths, self.members.kinds
-        rows = array("q", range(len(kinds))).tobytes()
+        rows = _counting(len(kinds))
         if DIRECTORY in kinds:
             for path in unpack(scanner.take(Files(paths), kinds.translate(_IS_DIRECTORY))[0]):
                 self._folder_for(path.rstrip(b"/") + b"/")

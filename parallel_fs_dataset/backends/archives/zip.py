@@ -1,6 +1,6 @@
 """List a zip's members from its central directory, as PKWARE's APPNOTE.TXT lays it out.
 
-``zipfile`` is not used. Opening a large zip with it takes longer than this whole listing. It also
+``zipfile`` is not used. Opening a large zip with it was most of the time of a listing. It also
 keeps an object for each member, and takes the last inner zip of a cut file for the file itself.
 """
 
@@ -15,7 +15,7 @@ from array import array
 from typing import Any, Dict, List, NamedTuple, Optional, Sequence, cast
 
 from ...errors import system_error
-from ...packed import DIRECTORY, FILE, LINK
+from ...packed import DIRECTORY, FILE, LINK, pack
 from ...scanner.portable_tar import LARGEST_SIZE, LONGEST_PATH
 from .extract import LOCAL_HEADER, LOCAL_MAGIC, check_method, zip_contents
 from .limits import past_limit
@@ -33,9 +33,10 @@ _LONGEST_FIELD = 0xFFFF  # a name, an extra field or a comment
 _LONGEST_ENTRY = _ENTRY.size + 3 * _LONGEST_FIELD
 _IN_ZIP64 = 0xFFFFFFFF
 _ZIP64_FIELD, _UNICODE_FIELD = 0x0001, 0x7075
+_UNICODE_TAG = _UNICODE_FIELD.to_bytes(2, "little")
 _ENCRYPTED = 1
 _MADE_ON_UNIX = 3
-_WINDOW = 1 << 22
+_WINDOW = 1 << 21
 _NOT_PLAIN = re.compile(rb"[\0\\\x80-\xff]").search
 
 
@@ -98,6 +99,8 @@ def _extra_field(extra: bytes, wanted: int) -> bytes:
 
 def _widened(numbers: Sequence[int], extra: bytes) -> List[int]:
     """Take the numbers that did not fit in 32 bits from the Zip64 field."""
+    if _IN_ZIP64 not in numbers:
+        return list(numbers)
     field, wide = _extra_field(extra, _ZIP64_FIELD), []
     for number in numbers:
         if number == _IN_ZIP64 and len(field) >= 8:
@@ -127,49 +130,80 @@ def _why_unreadable(method: int, encrypted: int) -> Optional[OSError]:
     return None
 
 
-def zip_members(source: Source, encoding: Optional[str]) -> Members:
-    directory, names = _find_directory(source), ZipNames(encoding)
-    paths, kinds, stamps, checks = bytearray(), bytearray(), array("I"), array("I")
-    sizes, offsets, stored_sizes = array("q"), array("q"), array("q")
-    unreadable: Dict[int, OSError] = {}
-    position, end, base = directory.start, directory.start + directory.size, directory.base
-    parse, fixed = _ENTRY.unpack_from, _ENTRY.size
-    while position < end:
-        window, at = source.read(position, min(_WINDOW + _LONGEST_ENTRY, end - position)), 0
-        stop = min(_WINDOW, len(window) - fixed + 1)
+class _Columns:
+    """The entries of a directory, gathered a window at a time, and checked a column at a time."""
+
+    def __init__(self, encoding: Optional[str]) -> None:
+        self.names = ZipNames(encoding)
+        self.paths, self.kinds = bytearray(), bytearray()
+        self.stamps, self.checks = array("I"), array("I")
+        self.sizes, self.stored_sizes, self.offsets = array("q"), array("q"), array("q")
+        self.unreadable: Dict[int, OSError] = {}
+
+    def add(self, window: bytes) -> int:
+        """Take the entries that start in the first _WINDOW bytes. Return where the next starts."""
+        entries, names, extras = [], [], []
+        parse, fixed = _ENTRY.unpack_from, _ENTRY.size
+        at, stop = 0, min(_WINDOW, len(window) - fixed + 1)
         while at < stop:
-            (magic, system, flags, method, stamp, crc, stored, size, name_size, extra_size,
-             comment_size, attributes, offset) = parse(window, at)  # fmt: skip
-            if magic != _ENTRY_MAGIC:
-                raise damaged(ZIP, f"impossible entry at byte {position + at - source.start:,}")
-            extra_at = at + fixed + name_size
-            name = window[at + fixed : extra_at]
-            at = extra_at + extra_size + comment_size
-            if extra_size or _NOT_PLAIN(name):
-                extra = window[extra_at : extra_at + extra_size]
-                if _IN_ZIP64 in (size, stored, offset):
-                    size, stored, offset = _widened((size, stored, offset), extra)
-                if b"up" in extra or _NOT_PLAIN(name):  # "up" is the tag 0x7075
-                    name = names.decode(name, flags, system, _extra_field(extra, _UNICODE_FIELD))
-            if name_size > LONGEST_PATH:
-                raise past_limit(f"a member's path is past the limit of {LONGEST_PATH:,} bytes")
-            if flags & _ENCRYPTED or method not in (0, 8):
-                error = _why_unreadable(method, flags & _ENCRYPTED)
+            entry = parse(window, at)
+            extra_at = at + fixed + entry[8]
+            entries.append(entry)
+            names.append(window[at + fixed : extra_at])
+            at = extra_at + entry[9]
+            extras.append(window[extra_at:at])
+            at += entry[10]
+        if entries:
+            self._add_entries(list(zip(*entries)), names, extras)
+        return at
+
+    def _add_entries(self, fields: List[Any], names: List[bytes], extras: List[bytes]) -> None:
+        magics, systems, flags, methods, stamps, checks, stored, sizes, name_sizes = fields[:9]
+        attributes, offsets = fields[11:]
+        if magics.count(_ENTRY_MAGIC) != len(magics):
+            raise damaged(ZIP, "impossible entry in its directory")
+        if max(name_sizes) > LONGEST_PATH:
+            raise past_limit(f"a member's path is past the limit of {LONGEST_PATH:,} bytes")
+        if any(_IN_ZIP64 in column for column in (sizes, stored, offsets)):
+            sizes, stored, offsets = zip(*map(_widened, zip(sizes, stored, offsets), extras))
+        if _NOT_PLAIN(b"".join(names)) or _UNICODE_TAG in b"".join(extras):
+            for at, (name, extra) in enumerate(zip(names, extras)):
+                if _UNICODE_TAG in extra or _NOT_PLAIN(name):
+                    field = _extra_field(extra, _UNICODE_FIELD)
+                    names[at] = self.names.decode(name, flags[at], systems[at], field)
+        if any(_why_unreadable(how, flag & _ENCRYPTED) for how, flag in set(zip(methods, flags))):
+            for row, (how, flag) in enumerate(zip(methods, flags), len(self.kinds)):
+                error = _why_unreadable(how, flag & _ENCRYPTED)
                 if error is not None:
-                    unreadable[len(kinds)] = error
-            if name[-1:] == b"/":
-                kinds.append(DIRECTORY)
-            elif system == _MADE_ON_UNIX and stat.S_ISLNK(attributes >> 16):
-                kinds.append(LINK)
-            else:
-                kinds.append(FILE)
-            paths += name + b"\0"
-            stamps.append(stamp)
-            checks.append(crc)
-            sizes.append(size)
-            offsets.append(base + offset)
-            stored_sizes.append(stored)
-        position += at or end
+                    self.unreadable[row] = error
+        paths = pack(names)
+        if b"/\0" in paths or any(stat.S_ISLNK(each >> 16) for each in set(attributes)):
+            self.kinds += bytes(map(_kind, names, systems, attributes))
+        else:
+            self.kinds += bytes([FILE]) * len(names)
+        self.paths += paths
+        self.stamps += array("I", stamps)
+        self.checks += array("I", checks)
+        self.sizes += array("q", sizes)
+        self.stored_sizes += array("q", stored)
+        self.offsets += array("q", offsets)
+
+
+def _kind(name: bytes, system: int, attributes: int) -> int:
+    if name[-1:] == b"/":
+        return DIRECTORY
+    return LINK if system == _MADE_ON_UNIX and stat.S_ISLNK(attributes >> 16) else FILE
+
+
+def zip_members(source: Source, encoding: Optional[str]) -> Members:
+    directory, found = _find_directory(source), _Columns(encoding)
+    position, end, base = directory.start, directory.start + directory.size, directory.base
+    while position < end:
+        window = source.read(position, min(_WINDOW + _LONGEST_ENTRY, end - position))
+        position += found.add(window) or end
+    kinds, sizes, stored_sizes, checks = found.kinds, found.sizes, found.stored_sizes, found.checks
+    offsets = array("q", map(base.__add__, found.offsets)) if base else found.offsets
+    unreadable = found.unreadable
     # Programs that know no Zip64 let the count wrap round.
     if position != end or (len(kinds) - directory.entries) % 0x10000:
         raise damaged(ZIP, "its directory does not hold the entries that it should")
@@ -181,12 +215,12 @@ def zip_members(source: Source, encoding: Optional[str]) -> Members:
         member = Member(offsets[row], lengths[row], sizes[row], checks[row])
         return zip_contents(source.read(member.offset, member.length), 0, member)
 
-    warnings = names.warnings()
+    warnings = found.names.warnings()
     if base != source.start:
         warnings.append(f"the {base - source.start:,} bytes before the zip in it were passed over")
-    mtimes = array("q", map(_local_time, stamps))
+    mtimes = array("q", map(_local_time, found.stamps))
     columns = (column.tobytes() for column in (sizes, mtimes, offsets, lengths, checks))
-    return Members(bytes(paths), bytes(kinds), *columns, target, unreadable, warnings)  # type: ignore
+    return Members(bytes(found.paths), bytes(kinds), *columns, target, unreadable, warnings)  # type: ignore
 
 
 def _lengths(offsets: "array[int]", stored_sizes: "array[int]", end: int) -> "array[int]":
