@@ -7,10 +7,11 @@ index, and the parent only has to put the tasks' results in order.
 
 import errno
 import logging
+import os
 import time
 from typing import Any, NamedTuple, Optional, Tuple
 
-from ..backends.archives.naming import ArchiveTask
+from ..backends.archives.naming import ArchiveTask, has_archive_name
 from ..backends.base import Storage
 from ..backends.lister import ScanRequest
 from ..backends.posix.lister import PosixLister
@@ -155,7 +156,7 @@ class Walker:
             scan = self._scan(directory, part, resumed, unchanged)
             followed = self._loops.without_loops(scan.linked_directories)
         except OSError as error:
-            if error.errno == errno.ENOTDIR and not directory and self._config.selection.archives:
+            if not directory and self._root_may_be_an_archive(error):
                 report.unfinished.append(Work(b"\0", ArchiveTask()))
             else:
                 self._fail(directory, error, drops_directory=part is not None)
@@ -175,6 +176,12 @@ class Walker:
         report.hidden += scan.hidden
         report.left_out = report.left_out.plus(scan.left_out)
         return pack(sorted({*scan.subdirectories, *followed}, key=directory_key))
+
+    def _root_may_be_an_archive(self, error: OSError) -> bool:
+        """A web server says of a file that is asked for as a folder that it is missing."""
+        is_named = has_archive_name(os.fsencode(self._storage.root))
+        is_file = error.errno == errno.ENOTDIR or (error.errno == errno.ENOENT and is_named)
+        return is_file and self._config.selection.archives
 
     def _list_archive(self, directory: bytes, task: ArchiveTask) -> None:
         from .archives import ArchiveLister

@@ -119,6 +119,9 @@ class FtpStorage(ServerStorage):
             raise
         return contents.getvalue()
 
+    def serves_ranges(self, path: bytes) -> bool:
+        return False
+
     def open(self, path: bytes) -> BinaryIO:
         # fsspec seeks by aborting a transfer, which many servers answer by hanging up.
         return io.BytesIO(self.read(path) or b"")

@@ -114,7 +114,11 @@ class HttpStorage(FsspecStorage):
                 file_system._raise_not_found_for_status(reply, url)
             return reply.status == 206 and "Content-Encoding" not in reply.headers
 
-    def open(self, path: bytes) -> BinaryIO:
+    def serves_ranges(self, path: bytes) -> bool:
         with self._call(path):
-            serves_ranges = sync(self._fs.loop, self._serves_ranges, self._fs, path)
-        return super().open(path) if serves_ranges else io.BytesIO(self.read(path) or b"")
+            return bool(sync(self._fs.loop, self._serves_ranges, self._fs, path))
+
+    def open(self, path: bytes) -> BinaryIO:
+        if self.serves_ranges(path):
+            return super().open(path)
+        return io.BytesIO(self.read(path) or b"")

@@ -214,6 +214,7 @@ def test_listing_writes_nothing_beside_the_archives(twins, tmp_path):
     "storage",
     [
         "on_memory",
+        pytest.param("on_http", marks=[pytest.mark.needs("aiohttp", "requests"), pytest.mark.once]),
         pytest.param("on_sftp", marks=[pytest.mark.needs("paramiko"), pytest.mark.once]),
         pytest.param("on_ftp", marks=[pytest.mark.needs("pyftpdlib"), pytest.mark.once]),
         pytest.param("on_s3", marks=pytest.mark.needs("s3fs")),
