@@ -24,6 +24,7 @@ from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
 from parallel_fs_dataset.packed import NameRules
 from parallel_fs_dataset.system.heartbeat import Heartbeat
+from tests.support.archives import listed, tarred, zipped
 from tests.support.saved import assert_same, resealed, varied_index
 from tests.support.trees import Link, write_tree
 
@@ -38,6 +39,8 @@ class Target:
         self._path = os.path.join(folder, "input")
         files = {f"{number % 3}/{number}/file": b"" for number in range(20)}
         self._root = write_tree(os.path.join(folder, "tree"), {**files, "link": Link("1/1/file")})
+        packed = {"a.tar": tarred({"d/1": b"1"}), "b.zip": zipped({"2": b"2"}), "loose": b""}
+        shards = write_tree(os.path.join(folder, "shards"), packed)
         self.seeds = []
         for make in [
             varied_index().save,
@@ -45,6 +48,7 @@ class Target:
             varied_index()[[9, 3, 9]].save,
             varied_index()[:0].save,
             lambda path: pfs.list_files(self._root, cache=path, walkers=0),
+            lambda path: listed(shards).save(path),
         ]:
             make(self._path)
             with open(self._path, "rb") as file:

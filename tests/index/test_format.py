@@ -10,7 +10,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries
 from parallel_fs_dataset.packed import pack
-from tests.support import programs
+from tests.support import archives, programs
 from tests.support.saved import assert_same, resealed, varied_index
 from tests.support.storages import MadeUpStorage
 
@@ -38,6 +38,17 @@ class SampleTree(MadeUpStorage):
 
 def test_saved_index_of_version_1_opens():
     assert_same(pfs.FileIndex.load(SAMPLES / "v1.idx"), varied_index()[SAMPLE_ROWS])
+
+
+def test_saved_index_of_version_2_reads_its_members():
+    index = pfs.FileIndex.load(SAMPLES / "v2.idx", root=SAMPLES / "v2")
+
+    assert archives.contents(index) == {
+        "loose": b"loose",
+        "a.tar/d/1": b"one",
+        "a.tar/in.zip/2": b"two",
+        "b.tgz/3": b"three",
+    }
 
 
 @pytest.mark.filterwarnings("error")

@@ -7,6 +7,8 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import storage_for
+from parallel_fs_dataset.listing.archives import ArchiveLister
+from tests.support import archives
 from tests.support.daos import PYDAOS_READS
 from tests.tools import ranks
 
@@ -91,3 +93,27 @@ def test_datasets_list_once_between_the_ranks(gloo_job, tree):
     assert set(folder) == {(storage.root + "/class39/a.jpg", 39)}
     assert sorted(sample.decode() for share in shares for sample in share) == CLASSES
     assert len(storage.log.reads()) == 2 * 41
+
+
+def shared_listing_of_archives(root, log):
+    """Each rank holds its archives until the other has one too."""
+    list_one = ArchiveLister.list
+
+    def logged(self, directory, task):
+        log.add(directory)
+        return list_one(self, directory, task)
+
+    with mock.patch.object(ArchiveLister, "list", logged):
+        index = together(root, archives=True, walkers=0, concurrency=1, cache=root + ".cache")
+    return archives.contents(index)
+
+
+def test_ranks_index_each_archive_once_between_them(tree, tmp_path):
+    root = tree({f"{n:02d}.tar": archives.tarred({"1": b"%d" % n}) for n in range(12)})
+    logs = [ScanLog(tmp_path / name, awaited=range(2)) for name in ("first", "refresh")]
+
+    with ranks.forked(2) as job:
+        first, again = (job.call(shared_listing_of_archives, root, log) for log in logs)
+
+    assert first + again == [{f"{n:02d}.tar/1": b"%d" % n for n in range(12)}] * 4
+    assert (len(logs[0].reads()), {who for who, _ in logs[0].reads()}) == (12, {0, 1})
