@@ -42,7 +42,6 @@ from ..remote.ranged_file import FIRST_BLOCK, ranged_file
 from .client import RANGE_NOT_SATISFIABLE, THROTTLED, Call, Client
 from .connection import Connection
 from .http_pool import Reply, cut_short
-from .pages import bad_listing
 
 _DECODERS: Dict[str, Callable[[bytes], Any]] = {
     "gzip": lambda stored: gzip.GzipFile(fileobj=io.BytesIO(stored)),
@@ -71,11 +70,12 @@ def _contents(client: Client, reply: Reply) -> bytes:
         return bytes(decoder(stored).read())
 
 
-def _stored_size(reply: Reply) -> int:
+def _stored_size(reply: Reply) -> Optional[int]:
+    """Return the whole object's size, or None if a partial reply does not state it."""
+    if reply.status != 206:
+        return len(reply.body or b"")
     total = reply.headers.get("content-range", "").rpartition("/")[2]
-    if reply.status == 206 and not total.isdecimal():
-        raise bad_listing("part of an object, and not its size")
-    return int(total) if reply.status == 206 else len(reply.body or b"")
+    return int(total) if total.isdecimal() else None
 
 
 class ObjectReader(AsyncReader):
@@ -130,9 +130,8 @@ class ObjectReader(AsyncReader):
         if status == 206:
             start = call.byte_range[len("bytes=") :].partition("-")[0] or "0"
             end = int(start) + len(reply.body)
-            is_asked = reply.headers.get("content-range", "").startswith(
-                f"bytes {start}-{end - 1}/"
-            )
+            asked = f"bytes {start}-{end - 1}/"
+            is_asked = reply.headers.get("content-range", asked).startswith(asked)
             if not is_asked or not (call.byte_range or end == _stored_size(reply)):
                 raise cut_short()
         elif "content-length" not in reply.headers and "transfer-encoding" not in reply.headers:
@@ -161,7 +160,7 @@ class ObjectReader(AsyncReader):
             data, sizes = whole[wanted.offset : end], {_stored_size(reply), len(whole)}
         expected, etag = wanted.version, client.etag(reply)
         is_same = expected is None or (
-            expected.etag == etag if expected.etag and etag else expected.size in sizes
+            expected.etag == etag if expected.etag and etag else bool({expected.size, None} & sizes)
         )
         if len(data) != wanted.length or not is_same:
             raise file_changed(self._connection.url(wanted.path))
@@ -190,7 +189,7 @@ class ObjectReader(AsyncReader):
         ranged = call._replace(byte_range=f"bytes=0-{FIRST_BLOCK - 1}")
         reply = await self._get(client, ranged, no_progress)
         if reply.status == RANGE_NOT_SATISFIABLE or (  # the object is empty
-            _decoder(client, reply.headers) and _stored_size(reply) > len(reply.body or b"")
+            _decoder(client, reply.headers) and _stored_size(reply) != len(reply.body or b"")
         ):
             reply = await self._get(client, call, no_progress)
         if getattr(client.file_system, "version_aware", False):  # keep reading this version
@@ -210,7 +209,10 @@ class ObjectReader(AsyncReader):
         if decoder:
             with guard():
                 return guarded_file(decoder(start), name, guard)
-        version = Version(_stored_size(reply), 0, connection.client().etag(reply))
+        size = _stored_size(reply)
+        if size is None:
+            size = len(start) if len(start) < FIRST_BLOCK else self.version(path).size
+        version = Version(size, 0, connection.client().etag(reply))
 
         def fetch(offset: int, length: int) -> bytes:
             wanted = Range(path, offset, length, version)
