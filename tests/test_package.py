@@ -122,6 +122,7 @@ def test_no_package_uses_an_underscore_attribute_of_another():
     for path in SOURCES:
         for name in private_attributes(path, own=True):
             owners[name].add(package_of(path))
+    owners["_endpoint"].add("backends")  # botocore's client has an attribute of this name too
 
     wrong = [
         (str(path), name)
