@@ -1,6 +1,6 @@
 """List a zip's members from its central directory, as PKWARE's APPNOTE.TXT lays it out.
 
-``zipfile`` is not used. Opening a large zip with it was most of the time of a listing. It also
+``zipfile`` is not used. Merely opening a large zip with it takes half as long as a listing. It
 keeps an object for each member, and takes the last inner zip of a cut file for the file itself.
 """
 
