@@ -203,7 +203,9 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
             self._fs.pipe_file(self._name(path), data)
 
     def replace_root(self, local_path: str, progress: Progress) -> None:
-        name, callback = self._name(b""), Callback(hooks={"progress": lambda *_, **__: progress()})
+        name, callback = self._name(b""), Callback()
+        # Old versions of fsspec pass on what ``write`` returned, which for paramiko is None.
+        callback.relative_update = callback.absolute_update = lambda *_: progress()
         with self._call(b""):
             if type(self._fs).mv is AbstractFileSystem.mv:  # a store of objects has no renaming
                 self._fs.put_file(local_path, name, callback=callback)
