@@ -37,8 +37,8 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         local_cache: a folder on this node's disk that keeps what was read.
         local_cache_size: bytes, or a size such as ``"200G"``. By default a tenth of the disk
             stays free.
-        **listing_options: those of ``list_files``: extensions, include, exclude, hidden,
-            max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
+        **listing_options: those of ``list_files``: extensions, include, exclude, hidden, max_depth,
+            follow_symlinks, stat, trust_extensions, archives, on_list_error, walkers, concurrency,
             stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
     """
 

@@ -73,8 +73,9 @@ class DatasetFolder(VisionDataset):
         on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
         read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: include, exclude, hidden (True by default),
-            max_depth, follow_symlinks, stat, trust_extensions, on_list_error, walkers, concurrency,
-            stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
+            max_depth, follow_symlinks, stat, trust_extensions, archives, on_list_error, walkers,
+            concurrency, stall_timeout, start_method, cache, refresh, distributed, storage_options,
+            progress.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -238,8 +239,8 @@ class ImageFolder(DatasetFolder, TheirImageFolder):
         read_timeout, local_cache, local_cache_size: as in ``Dataset``, for the default loader.
         **listing_options: those of ``list_files``: extensions (in place of the usual ones),
             include, exclude, hidden (True by default), max_depth, follow_symlinks, stat,
-            trust_extensions, on_list_error, walkers, concurrency, stall_timeout, start_method,
-            cache, refresh, distributed, storage_options, progress.
+            trust_extensions, archives, on_list_error, walkers, concurrency, stall_timeout,
+            start_method, cache, refresh, distributed, storage_options, progress.
     """
 
     __module__ = "parallel_fs_dataset"
