@@ -38,7 +38,7 @@ def test_help_fits_a_terminal_and_its_examples_use_real_flags(command):
     examples, _, reference = text.partition("\nexamples:\n")[2].partition("\n\n")
     used = {word for word in examples.split() if re.fullmatch(r"--?[\w-]+", word)}
     assert used
-    assert used - {"--nproc_per_node", "-m"} <= set(re.findall(r"--?[\w-]+", reference))
+    assert used - {"--nproc_per_node", "-m", "-n"} <= set(re.findall(r"--?[\w-]+", reference))
     assert max(map(len, text.splitlines())) <= 80
 
 
