@@ -3,7 +3,11 @@
 import contextlib
 import os
 import re
+import sys
 from typing import NamedTuple, Set
+
+# Opening with this flag asks a server nothing. A Python built against old headers lacks its name.
+O_PATH: int = getattr(os, "O_PATH", 0o10000000 if sys.platform == "linux" else os.O_RDONLY)
 
 # Only this machine changes these file systems. It stamps them from its own clock, and keeps a
 # removed file for as long as it is mapped.

@@ -77,7 +77,7 @@ def test_scanner_finds_what_tarfile_finds(scanner, members):
         return [name.decode("utf-8", "surrogateescape").rstrip("/") for name in unpack(packed)]
 
     assert (status, position) == (tar.END, len(data) - 1024)
-    assert texts(names) == [info.name for info in expected]
+    assert texts(names) == [info.name.rstrip("/") for info in expected]
     assert list(kinds.decode()) == [KINDS[info.type] for info in expected]
     assert sizes == pack_numbers(info.size for info in expected)
     assert mtimes == pack_numbers(int(info.mtime * 4) * 250_000_000 for info in expected)

@@ -12,6 +12,7 @@ from ...errors import system_error
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, numbers_in, unpack
 from ...scanner.forms import Status
 from ...system.clock import now
+from ...system.mounts import O_PATH
 from ...system.shared_memory import Bytes
 from ..lister import DirectoryStatus, Entries, Lister, Part, ScanRequest
 from . import ext4_split
@@ -22,8 +23,7 @@ from .volumes import HASHED_COOKIES, Volume, volume_of
 _PATH_MAX = 4096
 _NAME_MAX = 255
 _FOR_READING = os.O_RDONLY | os.O_DIRECTORY
-# O_PATH asks the server nothing.
-_FOR_LOOKUPS = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY
+_FOR_LOOKUPS = O_PATH | os.O_DIRECTORY
 
 
 class PreviousSections(NamedTuple):
