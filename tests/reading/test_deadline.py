@@ -123,6 +123,7 @@ def test_object_that_keeps_arriving_is_never_timed_out(idle_time, protocol):
     with server(trickle) as url:
         root, options = ("s3://bucket", options_for(url)) if protocol == "s3" else (url, None)
         index = pfs.FileIndex.from_paths(["a"], root, storage_options=options)
+        index.read(0)  # making the client takes CPU time, which the clock cannot see past the GIL
 
         assert list(index.read_many([0], read_timeout=0.5)) == [b"x" * 8]
 

@@ -137,6 +137,8 @@ class Scan:
         if not span.is_sorted:
             yield Part(span._replace(token=page.token))
             return
+        if span.end is not None and span.end <= page.last:
+            return
         listed = max(without_high_characters(page.last), span.after or b"")
         rest = span._replace(after=listed, token=page.token, last=page.last)
         ends: List[Optional[bytes]] = [*self._splits(span, page), span.end]
@@ -158,9 +160,7 @@ class Scan:
         return span._replace(after=pruned + _LAST_CHARACTER, token=None, last=b"")
 
     def _splits(self, span: KeyRange, page: Page) -> List[bytes]:
-        if not (span.seeks and span.seek_is_certain) or (
-            span.end is not None and span.end <= page.last
-        ):
+        if not (span.seeks and span.seek_is_certain):
             return []
         split_hints = [] if span.by_folder else self._split_hints(page.last, span.end)
         if split_hints:
