@@ -72,12 +72,8 @@ def test_files_of_a_sample_share_a_request_whatever_their_order_in_the_shard(cou
     index = store.listed()
     store.ranges()
 
-    assert [*map(len, index.read_many([0, 1, 2])), len(store.ranges())] == [
-        50_000,
-        70_000,
-        60_000,
-        1,
-    ]
+    assert [*map(len, index.read_many([0, 1, 2]))] == [50_000, 70_000, 60_000]
+    assert len(store.ranges()) == 1
     assert index.read(3) == b""
 
 
