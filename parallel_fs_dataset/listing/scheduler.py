@@ -49,9 +49,8 @@ class Scheduler:
         self._workers: Workers
 
     def __enter__(self) -> "Scheduler":
-        # Nothing may run after the start: a Ctrl-C there would leave the walkers with no owner.
         try:
-            self._workers = start_workers(self._job, self._processes, self._start_method)
+            self._workers = start_workers(self._job, self._processes, self._start_method, self)
         except Exception:
             with explaining_limits(self._root):
                 raise

@@ -4,6 +4,7 @@ A plain Pool re-raises a task's exception, and waits for ever after nearly anyth
 that is killed, stuck, stopped, or deaf to SIGTERM. Here each of those ends the call with a cause.
 """
 
+import weakref
 from typing import Optional
 
 from ..errors import Message, option, text
@@ -17,11 +18,20 @@ from .threads import Threads
 __all__ = ["Failure", "Job", "Workers", "start_workers"]
 
 
-def start_workers(job: Job, processes: int, start_method: Optional[str]) -> Workers:
-    """Return running workers, which the caller must close. With no processes they are threads."""
+def start_workers(
+    job: Job, processes: int, start_method: Optional[str], owner: object = None
+) -> Workers:
+    """Return running workers, which the caller must close. With no processes they are threads.
+
+    Ctrl-C can land just before the caller holds them, or just before it closes them. So processes
+    also end when ``owner`` is collected.
+    """
     if processes:
         try:
-            return Supervisor(job, processes, start_method).start()
+            supervisor = Supervisor(job, processes, start_method)
+            if owner is not None:
+                weakref.finalize(owner, supervisor.dismiss).atexit = False
+            return supervisor.start()
         except NoSemaphoresError as error:
             warn(
                 Message(

@@ -199,6 +199,27 @@ def test_ctrl_c_gives_one_keyboard_interrupt_and_no_walker_output(program, tree)
     assert not any(map(is_running, walkers))
 
 
+def test_interrupt_just_before_the_walkers_are_closed_leaves_none(tmp_path, tree):
+    source = """
+    import os, sys, parallel_fs_dataset as pfs
+    from parallel_fs_dataset.listing.scheduler import Scheduler
+    from tests.support import leaks
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Scheduler.step = Scheduler.__exit__ = interrupt
+    try:
+        pfs.list_files(sys.argv[1], walkers=2)
+    except KeyboardInterrupt:
+        pass
+    print(leaks.wait_until(lambda: not leaks.children(os.getpid())))
+    """
+
+    done = run([*script(tmp_path, source), tree(["a/1"])])
+    assert done.stdout == b"True\n", done.stderr.decode()
+
+
 def test_interrupts_at_random_moments_leave_nothing(tmp_path, tree):
     source = """
     import os, random, signal, sys, parallel_fs_dataset as pfs
