@@ -90,6 +90,7 @@ def test_newer_version_is_refused_by_name(tmp_path):
         pfs.FileIndex.load(tmp_path / "newer")
 
 
+@pytest.mark.once
 def test_any_flipped_bit_or_lost_end_is_noticed(tmp_path):
     data = (SAMPLES / "v1.cache").read_bytes()
     flipped = [

@@ -264,6 +264,7 @@ def test_logs_and_warnings_reach_the_parent_once(faulty, start_method, caplog):
     assert [os.path.basename(warning.filename) for warning in warned] == ["faults.py"]
 
 
+@pytest.mark.once
 def test_many_failures_in_a_row_leave_nothing(faulty):
     roots = [faulty(fault) for fault in ("os_error", "killed", "system_exit")]
 
