@@ -13,20 +13,18 @@ import io
 import logging
 import math
 import ssl
-import threading
 import urllib.request
 from typing import Any, Awaitable, Callable, Mapping, NamedTuple, Optional, Tuple
 from urllib.parse import urlsplit
 
 import aiohttp
-from fsspec import asyn
 from fsspec.callbacks import Callback
 
 from ...errors import Message, option, text
 from ..reader import Progress, Version, no_progress
 from ..remote.address import Address
 from ..remote.base import to_text
-from ..remote.connection import close_file_system
+from ..remote.connection import close_file_system, is_event_loop_thread
 from ..remote.entries import nanoseconds
 from ..remote.errors import SLOW_DOWN, diagnose
 from .http_pool import HttpPool, NeedsDriver, Reply, Timeouts, cut_short, timed_out, unreachable
@@ -242,6 +240,6 @@ class Client(abc.ABC):
 
     def close(self) -> None:
         stopped = asyncio.run_coroutine_threadsafe(self._stop(), self.loop)
-        if threading.current_thread() is not asyn.iothread[0]:  # the collector may run there
+        if not is_event_loop_thread():
             concurrent.futures.wait([stopped], _CLOSE_SECONDS)
         close_file_system(self.file_system)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import uuid
 import weakref
 from typing import Any
@@ -32,8 +33,18 @@ def detach_from_parent() -> None:
         asyn.loop[0] = asyn.iothread[0] = None
 
 
+def is_event_loop_thread() -> bool:
+    """The garbage collector can run in fsspec's loop, where a wait would hold up every read."""
+    asyn = sys.modules.get("fsspec.asyn")
+    return asyn is not None and threading.current_thread() is asyn.iothread[0]
+
+
 def close_file_system(file_system: Any) -> None:
     """Run the driver's finalizers now, so that a forked child's garbage collector cannot."""
+    if is_event_loop_thread():  # the finalizers wait for that loop
+        loop = sys.modules["fsspec.asyn"].loop[0]
+        loop.call_soon_threadsafe(loop.run_in_executor, None, close_file_system, file_system)
+        return
     for reference in weakref.getweakrefs(file_system):
         if isinstance(reference.__callback__, weakref.finalize):
             reference.__callback__()
