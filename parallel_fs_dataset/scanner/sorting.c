@@ -20,14 +20,18 @@ static inline uint64_t key_at(struct span name, size_t depth) {
     return key;
 }
 
+/* Not strcmp: a name may be part of a longer string, as a folder's is of its path. */
+static inline bool comes_after(struct span left, struct span right) {
+    int order = memcmp(left.data, right.data, left.size < right.size ? left.size : right.size);
+    return order ? order > 0 : left.size > right.size;
+}
+
 static void sort_few(const struct span *names, struct ranked *items, size_t count) {
     for (size_t next = 1; next < count; next++) {
         struct ranked item = items[next];
         size_t at = next;
         for (; at && items[at - 1].key >= item.key; at--) {
-            if (items[at - 1].key == item.key &&
-                strcmp(names[items[at - 1].row].data, names[item.row].data) <= 0)
-                break;
+            if (items[at - 1].key == item.key && !comes_after(names[items[at - 1].row], names[item.row])) break;
             items[at] = items[at - 1];
         }
         items[at] = item;

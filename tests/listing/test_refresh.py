@@ -91,6 +91,18 @@ def test_walkers_read_only_the_changed_directories(tree, refresh, start_method):
     assert refresh(root, walkers=2, start_method=start_method).stats.directories_read == 2
 
 
+@pytest.mark.parametrize("changed", [[0], [1], [0, 1], [0, 1, 2]], ids=str)
+def test_folders_whose_names_begin_alike_keep_their_order(tree, refresh, changed):
+    folders = ["dogs/golden retriever", "dogs/golden retriever puppy", "dogs/pug"]
+    root = tree([f"{folder}/1.jpg" for folder in folders])
+    refresh(root)
+    write_tree(root, [f"{folders[at]}/2.jpg" for at in changed])
+
+    index = refresh(root)
+
+    assert (len(index), index.stats.directories_read) == (3 + len(changed), len(changed))
+
+
 def test_huge_directory_that_was_read_in_parts_is_reused(tree, refresh, monkeypatch):
     monkeypatch.setattr(ext4_split, "SPLIT_FROM", 2000)
     root = tree(
