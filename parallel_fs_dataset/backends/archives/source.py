@@ -18,14 +18,14 @@ _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 class Source:
     """Positions count from the start of the file. Every read is of the same version of it."""
 
-    def __init__(self, reader: Reader, archive: Range, progress: Progress, descriptor: int = -1):
+    def __init__(self, reader: Reader, archive: Range, progress: Progress) -> None:
         self._reader = reader
         self.path = archive.path
         self.version = archive.version
         self.start = archive.offset
         self.end = archive.offset + archive.length
         self.progress = progress
-        self.descriptor = descriptor  # of a local file
+        self.descriptor = -1  # of a local file, while ``open_source`` has it open
         self.is_fetched_whole = not _retried(reader, lambda: reader.serves_ranges(self.path))
         self._held_at, self._held = 0, b""
         if self.is_fetched_whole:
@@ -73,17 +73,19 @@ def version_of(reader: Reader, path: bytes) -> Version:
 
 @contextlib.contextmanager
 def open_source(reader: Reader, archive: Range, progress: Progress) -> Iterator[Source]:
-    local = reader.local_path(archive.path)
+    source, local = Source(reader, archive, progress), reader.local_path(archive.path)
     if local is None:
-        yield Source(reader, archive, progress)
+        yield source
         return
     descriptor = os.open(local, os.O_RDONLY | os.O_NONBLOCK)
     try:
         status = os.fstat(descriptor)
         if Version(status.st_size, status.st_mtime_ns) != archive.version:
             raise file_changed(os.fsdecode(local))
-        yield Source(reader, archive, progress, descriptor)
+        source.descriptor = descriptor
+        yield source
     finally:
+        source.descriptor = -1  # a zip's links are read when they are followed, which may be later
         os.close(descriptor)
 
 

@@ -1,6 +1,7 @@
 """``zip://FOLDER::ARCHIVE`` and ``tar://FOLDER::ARCHIVE``."""
 
 import errno
+import os
 from unittest import mock
 
 import pytest
@@ -135,6 +136,13 @@ def test_index_made_from_paths_finds_members_by_name(archive, protocol, mode):
     with pytest.raises(FileNotFoundError) as caught:
         index.read(2)
     assert caught.value.filename == index[2]
+
+
+def test_link_far_from_a_zips_directory_is_followed_after_the_zip_was_closed(archive):
+    path = archive(zipped({"link": Link("file"), "file": os.urandom(100_000)}))
+    index = pfs.FileIndex.from_paths(["link", "file"], f"zip://::{path}")
+
+    assert index.read(0) == index.read(1)
 
 
 @pytest.mark.parametrize("outer", [zipped, lambda members: archives.tarred(members, mode="w:gz")])
