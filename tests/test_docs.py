@@ -12,7 +12,7 @@ nodes = pytest.importorskip("docutils.nodes")
 
 PROJECT = Path(programs.PROJECT)
 README = PROJECT / "README.rst"
-PAGES = [README, PROJECT / "CONTRIBUTING.rst", *sorted(PROJECT.glob("docs/*.rst"))]
+PAGES = [README, PROJECT / "CONTRIBUTING.rst", *sorted(PROJECT.glob("docs/**/*.rst"))]
 
 # Forking after one import of torch spares each page its own.
 RUN_EACH = """

@@ -200,7 +200,7 @@ def permission_to_start() -> Iterator[None]:
     """Let a daemonic process start workers, and a threaded one fork them without a warning.
 
     Neither objection applies: a worker dies with its parent, and takes no lock that another thread
-    could have held (docs/architecture.rst). ``catch_warnings`` is not safe with threads.
+    could have held (docs/internals/architecture.rst). ``catch_warnings`` is not safe with threads.
     """
     caller = multiprocessing.current_process()
     was_daemon, caller.daemon = caller.daemon, False

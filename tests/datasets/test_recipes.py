@@ -16,7 +16,7 @@ from .streams import flat, loader_of
 
 pytestmark = [pytest.mark.needs("PIL"), pytest.mark.usefixtures("no_walkers")]
 
-PAGE = (Path(programs.PROJECT) / "docs/recipes.rst").read_text(encoding="utf-8")
+PAGE = (Path(programs.PROJECT) / "docs/guides/recipes.rst").read_text(encoding="utf-8")
 SECTIONS = re.split(r"\n\n(?=.+\n-+\n)", PAGE)
 
 

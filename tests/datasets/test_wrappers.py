@@ -162,7 +162,7 @@ def test_files_are_still_read_concurrently_and_once_through_a_wrapper(tree):
 def test_recipes_in_the_docs_read_a_concatenation_concurrently_on_any_torch(tree):
     from tests.test_docs import PROJECT, examples
 
-    source = "\n\n".join(examples(PROJECT / "docs/reading.rst"))
+    source = "\n\n".join(examples(PROJECT / "docs/guides/reading.rst"))
     kinds = ast.Import, ast.ImportFrom, ast.ClassDef
     module, page = ast.parse(source), {}
     module.body = [node for node in module.body if isinstance(node, kinds)]

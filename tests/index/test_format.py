@@ -65,7 +65,9 @@ def test_cache_of_version_1_is_used(tmp_path, refresh):
 
 @pytest.fixture(scope="module")
 def read_index():
-    page = pathlib.Path(programs.PROJECT, "docs/index-format.rst").read_text(encoding="utf-8")
+    page = pathlib.Path(programs.PROJECT, "docs/internals/index-format.rst").read_text(
+        encoding="utf-8"
+    )
     source, names = textwrap.dedent(page.split(".. code-block:: python\n")[1]), {}
     assert "parallel_fs_dataset" not in source
     exec(source, names)

@@ -1,4 +1,4 @@
-"""What each kind of file system needs from a listing. docs/filesystems.rst gives the reasons."""
+"""What each kind of file system needs from a listing. See docs/guides/filesystems.rst."""
 
 import struct
 import zlib

@@ -1,1 +1,1 @@
-"""Saved indexes and cache files. docs/index-format.rst has the format."""
+"""Saved indexes and cache files. docs/internals/index-format.rst has the format."""
