@@ -51,6 +51,17 @@ class Storage(ABC):
     def writer(self) -> "Writer":
         raise ValueError(f"{self.root}: cannot write there; give a folder or a bucket")
 
+    def connect_for_children(self, timeout: Optional[float]) -> bool:
+        """Connect now, if the processes that this one starts can share the connection.
+
+        Return False if the storage gave no answer within the timeout.
+        """
+        return self.container is None or self.container.connect_for_children(timeout)
+
+    def client(self) -> Mapping[str, Any]:
+        """Return the versions and settings of a client that is no Python package, for a report."""
+        return {}
+
     def close(self) -> None:  # noqa: B027 - not every storage has a connection
         """Let go of this process's connection. A later call connects again."""
 

@@ -47,6 +47,8 @@ Exit codes: 0 complete, 1 failed, 2 usage, 3 done with skips, 130 interrupted.
 def main(argv: Optional[Sequence[str]] = None) -> int:
     """Run a command, and return its exit code."""
     verbose = False
+    if argv is None:  # DAOS's client would print its log among the command's output.
+        os.environ.setdefault("D_LOG_FILE", os.devnull)
     try:
         name, *words = _from_command_on(sys.argv[1:] if argv is None else [*argv])
         command = importlib.import_module(f".commands.{name}", __package__)

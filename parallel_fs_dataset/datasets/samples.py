@@ -77,6 +77,8 @@ class Samples:
         self._length = sum(len(part.lead) for part in self._parts)
         self._layout, indexes = layout_of(self._parts)
         self._reader = FileReader(indexes, read_options)
+        if read != "path":
+            self._reader.connect_for_workers()
         self._file_numbers = Joined(list(map(len, indexes)))
         self._every_target: Any = None
         numbering = self._targets and self._targets.class_to_idx

@@ -1,10 +1,11 @@
 """Keep every walker thread fed as directories are found, with no barrier between levels."""
 
+import errno
 import functools
 from typing import Any, List, Optional
 
 from ..backends.posix.storage import PosixStorage
-from ..errors import explaining_limits
+from ..errors import ListingStalledError, Message, explaining_limits, option, text
 from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
 from .io_wait import DISK, NOTHING
@@ -37,7 +38,7 @@ class Scheduler:
             options.stall_timeout,
             stands_alone=type(config.storage) is PosixStorage,
         )
-        self._root = config.storage.root
+        self._storage = config.storage
         self._routes = RouteLimit(config.storage.path)
         self._processes = processes
         self._start_method = options.start_method or config.storage.start_method
@@ -49,10 +50,15 @@ class Scheduler:
         self._workers: Workers
 
     def __enter__(self) -> "Scheduler":
+        timeout = self._job.stall_timeout
+        if self._processes and not self._storage.connect_for_children(timeout):
+            advice = text("check the server, or raise {}", option("stall_timeout"))
+            cause = Message(f"no answer from storage for {timeout:.3g} s", advice)
+            raise ListingStalledError(errno.ETIMEDOUT, cause, self._storage.root)
         try:
             self._workers = start_workers(self._job, self._processes, self._start_method, self)
         except Exception:
-            with explaining_limits(self._root):
+            with explaining_limits(self._storage.root):
                 raise
         return self
 

@@ -10,6 +10,7 @@ the storage shows to be larger is left out of its chunk, and is read when its tu
 from __future__ import generator_stop
 
 import collections
+import contextlib
 import itertools
 import math
 import weakref
@@ -42,6 +43,7 @@ Key = TypeVar("Key")
 BYTES_AHEAD = 64 << 20
 _FILES_AHEAD = 128
 _CHUNK_FILES = 32
+_CONNECT_SECONDS = 20.0
 _HEADROOM = 1.25  # how much larger than the largest recent file the next may be
 _FADE = 0.99  # of the largest recent size, for each file since
 
@@ -98,6 +100,12 @@ class _Engine(Generic[Key]):
                 yield list(itertools.islice(stream, len(group)))
         finally:
             stream.close()
+
+    def connect_for_workers(self) -> None:
+        """Make the connections that workers can share. Any failure is left for a read to meet."""
+        for storage in self._source.storages:
+            with contextlib.suppress(OSError):
+                storage.connect_for_children(min(self.options.timeout, _CONNECT_SECONDS))
 
     def close(self, disconnect: bool = False) -> None:
         """End idle threads and, if asked, each connection that no other dataset is using."""

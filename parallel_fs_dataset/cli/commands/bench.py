@@ -115,6 +115,7 @@ class _Bench:
             "launcher": place.launcher.name if place else None,
             "transport": transport if self._rank.of > 1 else None,
             "driver": conditions.driver_of(self._storage),
+            "client": self._storage.client(),
             "file_system": conditions.file_system_of(self._storage),
             "versions": conditions.versions(),
             "settings": {

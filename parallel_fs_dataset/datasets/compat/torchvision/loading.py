@@ -48,6 +48,7 @@ class ImageLoader:
     ) -> None:
         self._storage, self._lead = storage, lead
         self._by_path = PathReader(storage, options)
+        self._by_path.connect_for_workers()
         self._elsewhere = PathReader(storage_for("/"), options)
         self._by_row: Optional[FileReader] = None
         self._in_order: InOrder[Contents] = InOrder(0)
