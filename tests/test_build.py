@@ -35,3 +35,18 @@ def test_c_scanner_of_this_checkout_is_under_test():
     assert scanner.NAME == "C"
     assert os.path.realpath(native.__file__).startswith(os.path.realpath(PROJECT) + os.sep)
     assert b"(C scanner, " in run([*PFSD, "--version"]).stdout
+
+
+def test_import_leaves_the_gil_as_it_was():
+    """A free-threaded Python turns it on, for the whole program, for a module that may need it."""
+    source = """if True:
+        import sys
+        is_enabled = getattr(sys, "_is_gil_enabled", lambda: True)
+        before = is_enabled()
+        import parallel_fs_dataset.scanner
+        print(is_enabled() == before)
+    """
+
+    done = run([sys.executable, "-c", source])
+
+    assert (done.stdout, done.stderr) == (b"True\n", b"")

@@ -1,9 +1,9 @@
-/* The Python face of the scanner, in the stable ABI of 3.6: one build serves every later Python.
+/* The Python face of the scanner.
  *
- * It uses no "#" format and no Py_RETURN_NONE, whose meaning depends on the headers it is built with.
+ * It needs no GIL. Each function works on its arguments and on buffers of its own. The only state
+ * that calls share is the pool of reads_pool.c, which has atomics and a lock.
  */
-#define Py_LIMITED_API 0x03060000
-#include <Python.h>
+#include "python_api.h"
 
 #include "keys.h"
 #include "scanner.h"
@@ -15,8 +15,6 @@
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 PyAPI_FUNC(int) PyObject_AsReadBuffer(PyObject *, const void **, Py_ssize_t *);
 PyAPI_FUNC(int) PyObject_AsWriteBuffer(PyObject *, void **, Py_ssize_t *);
-
-#define WITHOUT_GIL(statement) Py_BEGIN_ALLOW_THREADS statement; Py_END_ALLOW_THREADS
 
 static int refuse(const char *message) {
     PyErr_SetString(PyExc_ValueError, message);
@@ -88,8 +86,6 @@ static PyObject *to_bytes(struct buffer *buffer, int error) {
     Py_DecRef(tuple);
     return bytes;
 }
-
-#define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
 
 FUNCTION(screen) {
     struct span names, kinds;
@@ -350,8 +346,6 @@ FUNCTION(hash_keys) {
     return to_bytes(&out, hash_keys(lead, keys, &out));
 }
 
-#define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
-
 static PyMethodDef methods[] = {
     METHOD(gather), METHOD(scan_tar),
     METHOD(cut_paths), METHOD(ending_with), METHOD(find_rows), METHOD(hash_keys), METHOD(natural_keys),
@@ -366,7 +360,15 @@ extern PyMethodDef reads_methods[]; /* in reads_module.c */
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
 
 __attribute__((visibility("default"))) PyMODINIT_FUNC PyInit__native(void) {
+#ifndef Py_GIL_DISABLED
+    /* A free-threaded Python would load this build from a shared checkout, and then crash. */
+    if (strstr(Py_GetVersion(), "free-threading"))
+        return PyErr_Format(PyExc_ImportError, "the scanner was built for a Python with the GIL");
+#endif
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddFunctions(module, reads_methods)) return Py_DecRef(module), NULL;
+#ifdef Py_GIL_DISABLED
+    if (module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED);
+#endif
     return module;
 }

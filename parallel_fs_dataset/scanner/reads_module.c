@@ -1,6 +1,5 @@
-/* The Python face of reads.h, in the stable ABI of 3.6. native_reads.py is its only caller. */
-#define Py_LIMITED_API 0x03060000
-#include <Python.h>
+/* The Python face of reads.h. native_reads.py is its only caller. */
+#include "python_api.h"
 
 #include "reads.h"
 
@@ -8,9 +7,6 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define WITHOUT_GIL(statement) Py_BEGIN_ALLOW_THREADS statement; Py_END_ALLOW_THREADS
-#define FUNCTION(name) static PyObject *py_##name(PyObject *Py_UNUSED(module), PyObject *args)
 
 /* How the calling thread may read without waiting. As in native_reads.py. */
 enum { NOT_AT_ALL, FROM_PAGE_CACHE, FROM_MEMORY };
@@ -173,9 +169,8 @@ static void move_bytes(char *into, char *from, size_t size) {
     memcpy(into, from, size);
 }
 
-static PyObject *take_contents(struct file *file) {
-    char *data = file->data;
-    file->data = NULL;
+/* This frees `data`. */
+static PyObject *take_contents(const struct file *file, char *data) {
     PyObject *contents = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)file->size);
     char *into = contents ? PyBytes_AsString(contents) : NULL;
     if (into && file->size <= MOVED_AT_ONCE) {
@@ -197,8 +192,9 @@ FUNCTION(finish_reads) {
         struct file *file = &batch->files[at];
         enum state state = file->state;
         int error = state == DONE ? file->error : lost ? EINTR : state == ACTIVE ? STALLED : DEFERRED;
-        if (!error && !file->data) continue;
-        PyObject *result = error ? PyLong_FromLong(error) : take_contents(file);
+        char *data = error ? NULL : __atomic_exchange_n(&file->data, NULL, __ATOMIC_SEQ_CST);
+        if (!error && !data) continue;
+        PyObject *result = error ? PyLong_FromLong(error) : take_contents(file, data);
         if (!result || PyList_SetItem(results, (Py_ssize_t)at, result)) return NULL;
     }
     return Py_BuildValue("");
@@ -221,8 +217,6 @@ FUNCTION(checksum) {
     if (!PyArg_ParseTuple(args, "O&", to_bytes_span, &data)) return NULL;
     return PyLong_FromUnsignedLongLong(checksum(data.data, data.size));
 }
-
-#define METHOD(name) {#name, py_##name, METH_VARARGS, NULL}
 
 PyMethodDef reads_methods[] = {
     METHOD(checksum), METHOD(finish_reads), METHOD(open_cached), METHOD(read_cached),

@@ -53,8 +53,8 @@ struct pool {
     _Atomic int64_t beats;
 };
 
-/* By `in_helper`, and guarded by the GIL. One that is replaced is leaked, as threads may use it. */
-static struct pool *pools[2];
+/* By `in_helper`. One that is replaced is leaked, as threads may use it. */
+static struct pool *_Atomic pools[2];
 
 static bool usable(const struct pool *pool) { return pool && pool->process == getpid() && !pool->killed; }
 
@@ -232,9 +232,10 @@ static void *run_manager(void *argument) {
 }
 
 static struct pool *pool_for(bool in_helper) {
-    struct pool *pool = pools[in_helper];
-    if (usable(pool) && pool->user == geteuid()) return pool; /* setuid does not reach a helper */
-    if (!(pool = calloc(1, sizeof *pool))) return NULL;
+    struct pool *current = pools[in_helper];
+    if (usable(current) && current->user == geteuid()) return current; /* setuid does not reach a helper */
+    struct pool *pool = calloc(1, sizeof *pool);
+    if (!pool) return NULL;
     pthread_condattr_t monotonic;
     pthread_condattr_init(&monotonic);
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
@@ -243,7 +244,9 @@ static struct pool *pool_for(bool in_helper) {
     pthread_mutex_init(&pool->lock, NULL);
     pool->process = getpid(), pool->user = geteuid();
     pool->in_helper = pool->slow_opens = in_helper;
-    return pools[in_helper] = pool;
+    if (atomic_compare_exchange_strong(&pools[in_helper], &current, pool)) return pool;
+    free(pool); /* another thread has just made one, which `current` now is */
+    return current;
 }
 
 int submit_batch(struct batch *batch) {
