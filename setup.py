@@ -1,5 +1,6 @@
 import re
 import sys
+import sysconfig
 from glob import glob
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from setuptools import Extension, find_packages, setup
 
 HERE = Path(__file__).parent
 SCANNER = "parallel_fs_dataset/scanner"
+HAS_STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")  # free-threaded Pythons have none
 
 
 def read(path: str) -> str:
@@ -19,7 +21,7 @@ scanner = Extension(
     sources=sorted(glob(SCANNER + "/*.c")),
     depends=glob(SCANNER + "/*.h"),
     extra_compile_args=["-std=gnu11", "-O2", "-fvisibility=hidden"],
-    py_limited_api=True,
+    py_limited_api=HAS_STABLE_ABI,
     optional=True,
 )
 
@@ -34,7 +36,7 @@ setup(
     packages=find_packages(include=["parallel_fs_dataset*"]),
     package_data={"parallel_fs_dataset": ["py.typed"]},
     ext_modules=[scanner] if sys.platform == "linux" else [],
-    options={"bdist_wheel": {"py_limited_api": "cp36"}},
+    options={"bdist_wheel": {"py_limited_api": "cp36"}} if HAS_STABLE_ABI else {},
     install_requires=[
         "numpy>=1.19.5",
         "fsspec>=2022.1.0",
@@ -43,12 +45,20 @@ setup(
     ],
     extras_require={
         "torch": ["torch>=1.10"],
-        "s3": ["s3fs>=2022.1.0"],
-        "gcs": ["gcsfs"],
-        "azure": ["adlfs"],
-        "mpi": ["mpi4py>=3.1"],
         "image": ["Pillow"],
+        "pandas": ["pandas"],
         "parquet": ["pyarrow"],
+        "mpi": ["mpi4py>=3.1"],
+        "s3": ["s3fs>=2022.1.0"],
+        "gcs": ["gcsfs>=2022.1.0"],
+        "azure": ["adlfs>=2024.7.0"],  # needs Python 3.8
+        "hf": ["huggingface_hub>=0.20"],  # needs Python 3.8
+        "http": ["aiohttp", "requests"],
+        "sftp": ["paramiko"],
+        "smb": ["smbprotocol"],
+        "zstd": ["zstandard"],
+        "lz4": ["lz4"],
+        "snappy": ["python-snappy"],
         "dev": [
             "pytest",
             "pytest-timeout",
@@ -70,6 +80,7 @@ setup(
     classifiers=[
         "Operating System :: POSIX :: Linux",
         "Programming Language :: Python :: 3",
+        "Programming Language :: Python :: Free Threading :: 2 - Beta",
         "Topic :: Scientific/Engineering :: Artificial Intelligence",
         "Topic :: System :: Filesystems",
         "Typing :: Typed",

@@ -5,18 +5,13 @@ import os
 from typing import Any, FrozenSet
 
 from ..backends import Root
+from ..system.extras import needing
 from .failures import naming
 
 
 def pillow(needed_by: str, otherwise: str) -> Any:
-    try:
+    with needing("image", needed_by, f"or {otherwise}"):
         import PIL.Image
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            f"{needed_by} needs Pillow, which is not installed;"
-            f" run pip install 'parallel_fs_dataset[image]', or {otherwise}",
-            name="PIL",
-        ) from None
     return PIL.Image
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Dict, List
 
 import numpy as np
 
+from ..system.extras import needing
 from .columns import Column, TextColumn
 from .view import IndexView
 
@@ -15,12 +16,8 @@ _LARGEST_EXACT_FLOAT = 1 << 53
 
 
 def to_pandas(index: IndexView) -> Any:
-    try:
+    with needing("pandas", "to_pandas"):
         import pandas
-    except ModuleNotFoundError:
-        raise ModuleNotFoundError(
-            "to_pandas needs pandas, which is not installed; run pip install pandas", name="pandas"
-        ) from None
 
     def series(values: Any) -> Any:
         if isinstance(values, np.ndarray):

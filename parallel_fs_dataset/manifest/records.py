@@ -7,6 +7,7 @@ from array import array
 from functools import partial
 from typing import Any, Callable, Dict, Iterable, Iterator, List, Tuple
 
+from ..system.extras import needing
 from .choice import holds_paths, names_paths
 from .source import PIECE_BYTES, Source
 from .table import Form, Key, Manifest, Table, brief, spread
@@ -43,10 +44,8 @@ def forms(manifest: Manifest, source: Source) -> List[Form]:
         return found
     if not source.is_parquet:
         return [_Records(manifest, "", partial(_parsed, manifest, source))] if is_json else []
-    try:
+    with needing("parquet", f"{manifest.name}: Parquet"):
         from . import parquet
-    except ImportError as error:
-        raise ImportError(f"{manifest.name}: install the 'parquet' extra for pyarrow") from error
     manifest.unit, manifest.size = "row", min(source.most_unpacked, 4 << 30)
     return [_Records(manifest, "", partial(parquet.records, manifest, source.file))]
 

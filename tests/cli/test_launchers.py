@@ -98,7 +98,7 @@ def test_without_mpi4py_one_rank_says_what_to_install(tree, tmp_path, variables,
 
     assert (first.returncode, second.returncode, second.stderr) == (1, 1, b"")
     (message,) = said(first)
-    assert "install parallel_fs_dataset[mpi]" in message
+    assert "pip install '.[mpi]'" in message
     assert not os.path.exists(tmp_path / "index")
 
 

@@ -4,6 +4,7 @@ import io
 import re
 from typing import Any, Optional
 
+from ...system.extras import EXTRAS, how_to_install
 from .members import TAR, damaged, unsupported
 from .source import RangeFile, Source
 
@@ -17,7 +18,6 @@ _MAGIC = {
     "compress": rb"\x1f\x9d",
     "lzip": rb"LZIP",
 }
-_PACKAGES = {"zstd": "zstandard", "lz4": "lz4", "snappy": "python-snappy"}
 _LOCAL_CHUNK, _REMOTE_CHUNK = 1 << 18, 1 << 22
 _PIECE = 1 << 20
 
@@ -33,8 +33,8 @@ def codec(name: str) -> Any:
     if name in compr:
         return compr[name]
     cause = f"it is compressed with {name}, and no library for that is installed"
-    if name in _PACKAGES:
-        raise unsupported(cause, f"pip install {_PACKAGES[name]}, or decompress it")
+    if name in EXTRAS:
+        raise unsupported(cause, how_to_install(name, "or decompress it"))
     raise unsupported(cause, "decompress it")
 
 

@@ -11,7 +11,7 @@ from typing import List, NamedTuple, Optional
 from ...packed import FILE
 from ..reader import Range
 
-_ENDING = rb"(?i)\.(?:zip|tar(?:\.(?:gz|bz2|xz|lzma|zstd?|lz4|lz|z))?|tgz|tbz2?|txz|tzst)\0"
+_ENDING = rb"(?i)\.(?:zip|tar(?:\.(?:gz|bz2|xz|lzma|zstd?|lz4|lz|sz|z))?|tgz|tbz2?|txz|tzst)\0"
 _STEMS = (b".zip\0", b".tar", b".tgz\0", b".tbz", b".txz\0", b".tzst\0")
 
 

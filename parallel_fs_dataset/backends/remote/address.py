@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl
 import fsspec
 
 from ...errors import Message, option, text
+from ...system.extras import not_loaded
 from ..posix.storage import absolute
 from .accounts import AZURE, GCS, S3, account_settings
 from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
@@ -39,23 +40,28 @@ GCS_DRIVER = "gcsfs.core.GCSFileSystem"
 _WITH_GRPC = "gcsfs.extended_gcsfs"
 _GCS_WITHOUT_GRPC = "parallel-fs-dataset-gs"  # the protocol by which a wrapper asks fsspec for it
 _PASS_PASSWORD = text("pass the password in {}", option("storage_options"))
-_PACKAGES = {
-    "s3fs": S3,
-    "gcsfs": GCS,
-    "adlfs": AZURE,
-    "paramiko": ("sftp", "ssh"),
-    "aiohttp requests": ("http", "https"),
+_PROTOCOLS_OF_EXTRA = {
+    "s3": S3,
+    "gcs": GCS,
+    "azure": AZURE,
+    "hf": ("hf",),
+    "http": ("http", "https"),
+    "sftp": ("sftp", "ssh"),
+    "smb": ("smb",),
 }
 
 
 def _driver_for(protocol: str) -> Any:
     try:
         driver = fsspec.get_filesystem_class(protocol)
-    except ImportError as error:
-        step = next((f"pip install {p}" for p in _PACKAGES if protocol in _PACKAGES[p]), error)
+    except (ImportError, ValueError) as error:  # the latter if fsspec is older than the driver
         cause = error.__cause__ or error
-        raise ImportError(f"the driver for {protocol}:// did not load ({cause}); {step}") from error
-    except ValueError:
+        for extra, protocols in _PROTOCOLS_OF_EXTRA.items():
+            if protocol in protocols:
+                raise not_loaded(extra, f"{protocol}://", cause) from error
+        if isinstance(error, ImportError):  # fsspec's own text names the package
+            failed = f"the driver for {protocol}:// did not load ({cause})"
+            raise ImportError(Message(failed, str(error))) from error
         raise ValueError(
             f"fsspec knows no protocol {protocol!r}; check the spelling, install its driver, or"
             " register it with fsspec.register_implementation"

@@ -7,6 +7,7 @@ import io
 from typing import Any, List
 
 from ...packed import unpack
+from ...system.extras import needing
 from ..exits import UsageError
 from .destination import Output
 from .formats import Format
@@ -20,12 +21,8 @@ class Parquet(Format):
         super().__init__(output, long)
         if output.is_terminal:
             raise UsageError("Parquet is not for a terminal; add -o FILE")
-        try:
+        with needing("parquet", "Parquet", "or choose another --format"):
             import pyarrow.parquet
-        except ImportError as error:
-            raise ImportError(
-                "Parquet needs pyarrow; pip install 'parallel_fs_dataset[parquet]'"
-            ) from error
         self._arrow: Any = pyarrow
         self._buffered = SpillBuffer()
         self._is_text = True

@@ -114,7 +114,7 @@ for protocol in ("s3", "gs", "az", "sftp"):
     try:
         storage_for(protocol + "://127.0.0.1")
     except ImportError as error:
-        print(str(error).rpartition("; ")[2])
+        print(str(error).rpartition("elsewhere: ")[2].rstrip(")"))
 """
     said = run([sys.executable, "-c", source]).stdout.decode().splitlines()
 

@@ -64,7 +64,7 @@ def test_missing_pillow_says_what_to_install(tree, monkeypatch):
     dataset = pfs.ImageFolder(tree(numbered(PATHS)), walkers=0)
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
 
-    with pytest.raises(ModuleNotFoundError, match=r"parallel_fs_dataset\[image\]"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install '\.\[image\]'"):
         dataset[0]
 
 

@@ -16,6 +16,7 @@ from typing import Any, Callable, Iterator, List, Optional, Sequence, Tuple, Typ
 
 from ....errors import ListingStalledError, Message, WorkerDiedError
 from ....pool.calls import call_with_deadline
+from ....system.extras import needing
 from ....system.launchers import names_a_torch_group
 from .base import SAME_CALL, Communicator, IncompleteError
 from .rendezvous import Rendezvous, UnableError
@@ -39,13 +40,8 @@ def launched_ranks() -> Iterator[Tuple[int, int]]:
     if not names_a_torch_group():
         yield 0, 1
         return
-    try:
+    with needing("torch", "sharing a listing between ranks", "or unset RANK and WORLD_SIZE"):
         import torch.distributed as dist
-    except ImportError as error:
-        raise ImportError(
-            "RANK and WORLD_SIZE are set, and ranks need torch to share a listing;"
-            " install parallel_fs_dataset[torch], or unset them"
-        ) from error
     with contextlib.ExitStack() as teardown:
         if not dist.is_initialized():
             dist.init_process_group("gloo")

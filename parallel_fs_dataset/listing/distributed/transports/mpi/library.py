@@ -3,6 +3,7 @@
 from typing import Any
 
 from .....errors import Message
+from .....system.extras import not_loaded
 
 
 def load() -> Any:
@@ -10,10 +11,7 @@ def load() -> Any:
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # the latter if it finds no MPI library
-        first_line = str(error).partition("\n")[0]
-        cause = f"ranks need mpi4py to share a listing over MPI ({first_line})"
-        advice = "install parallel_fs_dataset[mpi], and load the site's MPI"
-        raise ImportError(Message(cause, advice)) from error
+        raise not_loaded("mpi", "a listing over MPI", error, "and load the site's MPI") from error
     if not MPI.Is_initialized() or MPI.Is_finalized():
         advice = "list between MPI.Init_thread() and MPI.Finalize()"
         raise RuntimeError(Message("MPI is not running in this process", advice))
