@@ -12,7 +12,7 @@ import itertools
 from typing import Any, Callable, Generator, Generic, Iterable, Iterator, List, Tuple, TypeVar
 
 T = TypeVar("T")
-Fetch = Callable[[Iterable[int]], Generator[T, None, None]]
+Read = Callable[[Iterable[int]], Generator[T, None, None]]
 
 _BATCHES_TO_TRUST = 4
 
@@ -22,9 +22,10 @@ class InOrder(Generic[T]):
         self._length = length
         self._first = self._jump = 0
         self._run = self._last_run = 0  # batches in the pattern, and in the one before it
-        # A stream, the batch that it gives next, and how many it has left. Whoever uses the stream
-        # takes it out, so that an error or another thread cannot leave it halfway through a batch.
-        self._ahead: List[Tuple[Generator[T, None, None], range, int]] = []
+        # A stream, the batch that it gives next, its jump, and how many batches it has left.
+        # Whoever uses the stream takes it out, so that an error, a transform that asks for another
+        # sample, or another thread cannot leave it halfway through a batch.
+        self._ahead: List[Tuple[Iterator[T], range, int, int]] = []
 
     def __reduce__(self) -> Tuple[Any, ...]:
         return InOrder, (self._length,)
@@ -45,32 +46,31 @@ class InOrder(Generic[T]):
             self._jump, self._run = jump, 2
         return bool(self._ahead) or (is_slow and self._run >= _BATCHES_TO_TRUST)
 
-    def fetch(self, positions: List[int], fetch: Fetch[T]) -> Iterator[T]:
-        """Yield what ``fetch(positions)`` would."""
+    def fetch(self, positions: List[int], read: Read[T]) -> Iterator[T]:
+        """Yield what ``read(positions)`` would."""
         try:
-            stream, batch, left = self._ahead.pop()
+            stream, batch, jump, left = self._ahead.pop()
         except IndexError:
             batch = range(0)
         if list(self._clipped(batch)) != positions:
             step = positions[1] - positions[0] if len(positions) > 1 else 1
             batch = range(positions[0], positions[0] + step * len(positions), step or 1)
             if list(batch) != positions:
-                yield from fetch(positions)
+                yield from read(positions)
                 return
-            left = self._last_run - self._run + 1 if self._run <= self._last_run else self._run
-            stream = fetch(self._pattern(batch, self._jump, left))
+            jump, run = self._jump, self._run
+            left = self._last_run - run + 1 if run <= self._last_run else run
+            stream = read(self._pattern(batch, jump, left))
         yield from itertools.islice(stream, len(positions))
         if left > 1:
-            self._ahead[:] = [(stream, _moved(batch, self._jump), left - 1)]
+            self._ahead[:] = [(stream, _moved(batch, jump), jump, left - 1)]
 
     def _clipped(self, batch: range) -> Iterator[int]:
         return itertools.takewhile(range(self._length).__contains__, batch)
 
     def _pattern(self, batch: range, jump: int, count: int) -> Iterator[int]:
-        batches = (_moved(batch, number * jump) for number in range(count))
-        return itertools.takewhile(
-            range(self._length).__contains__, itertools.chain.from_iterable(batches)
-        )
+        for number in range(count):
+            yield from self._clipped(_moved(batch, number * jump))
 
 
 def _moved(batch: range, distance: int) -> range:

@@ -170,6 +170,26 @@ def test_wrong_guess_costs_a_few_reads_and_never_a_wrong_sample(tree):
     assert sum(storage.attempts.values()) <= len(keys) + 12
 
 
+def test_overlapping_batches_that_run_off_the_end_are_whole(tree):
+    dataset = pfs.Dataset(watched(tree(NAMES[:14]), latency=0)[0])
+    windows = [range(14)[at : at + 4] for at in range(14)]
+
+    assert list(map(dataset.__getitems__, windows)) == [
+        [CONTENTS[at] for at in window] for window in windows
+    ]
+
+
+def test_key_asked_for_in_the_middle_of_a_batch_gives_no_later_batch_wrong_samples(tree):
+    def mix_up(contents):
+        return contents + dataset[keys.pop()] if contents == b"008" and keys else contents
+
+    keys = [12]
+    dataset = pfs.Dataset(watched(tree(NAMES), latency=0)[0], mix_up)
+    batches = [[0, 1], [2, 3], [4, 5], [6, 7], [8, 9], [12, 13]]
+
+    assert list(map(dataset.__getitems__, batches))[4:] == [[b"008012", b"009"], [b"012", b"013"]]
+
+
 def test_error_in_what_was_read_ahead_waits_for_its_sample(tree):
     root = tree(NAMES[:20])
     dataset = pfs.Dataset(watched(root, latency=0)[0])
