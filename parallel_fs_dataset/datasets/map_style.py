@@ -1,5 +1,7 @@
 """``Dataset``: samples by position."""
 
+from __future__ import generator_stop
+
 import itertools
 from typing import TYPE_CHECKING, Any, Dict, Iterable, Iterator, List, Optional, Sequence, Tuple
 
@@ -77,7 +79,7 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         return self._length
 
     def __getstate__(self) -> Dict[str, Any]:
-        return {**super().__getstate__(), "_in_order": InOrder(self._length), "_prefetched": None}
+        return {**super().__getstate__(), "_prefetched": None}
 
     def close(self) -> None:
         self._in_order.drop()

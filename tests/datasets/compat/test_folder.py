@@ -306,3 +306,10 @@ def test_stop_iteration_in_a_transform_does_not_pass_for_the_end(tree):
 
     with pytest.raises(RuntimeError, match="StopIteration"):
         list(torch.utils.data.DataLoader(dataset))
+
+
+def test_stop_iteration_in_a_loader_does_not_shorten_a_batch(tree):
+    dataset = pfs.DatasetFolder(tree(PETS), lambda _: next(iter([])), "jpg")
+
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        dataset.__getitems__([0, 1])

@@ -4,6 +4,8 @@ Classes, samples, their order, errors and the methods that subclasses override a
 The exceptions are that an unreadable directory raises, and that a link loop is cut.
 """
 
+from __future__ import generator_stop
+
 import os
 from typing import (
     TYPE_CHECKING,

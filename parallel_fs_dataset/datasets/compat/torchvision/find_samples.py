@@ -171,10 +171,10 @@ def _is_plain(suffix: Any) -> bool:
 
 def _valid(pairs: Pairs, is_valid: Predicate) -> Any:
     """Return a mask of the pairs whose path passes the test."""
-    verdicts = bytearray()
+    mask = bytearray()
     for path, _ in pairs:  # in a generator, a StopIteration from the test would change its class
-        verdicts.append(bool(is_valid(path)))
-    return np.array(verdicts, dtype=np.bool_)
+        mask.append(bool(is_valid(path)))
+    return np.array(mask, dtype=np.bool_)
 
 
 def _no_valid_file(classes: List[str], extensions: Any) -> FileNotFoundError:
