@@ -1,6 +1,7 @@
 """The shells of an index or groups with absent partners, and how to wrap and unwrap any view."""
 
 import errno
+import itertools
 from typing import Any, Dict, Iterator, List, Optional, Union
 
 from ..index import IndexView
@@ -104,7 +105,15 @@ class IndexWithGaps(_Gaps, FileIndex):  # type: ignore[override]
         return self._present.read(self._required_slot(position))
 
     def read_many(self, positions: Any, **options: Any) -> Any:
-        return self._present.read_many(map(self._required_slot, positions), **options)
+        ours, theirs = itertools.tee(positions)
+        slots = (slot for slot in map(self._slot, theirs) if slot >= 0)
+        contents = self._present.read_many(slots, **options)
+
+        def read(position: int) -> Any:
+            self._required_slot(position)
+            return next(contents)
+
+        return map(read, ours)  # Unlike a generator, it goes on for a caller who catches an error.
 
     def open(self, position: int) -> Any:
         return self._present.open(self._required_slot(position))

@@ -66,6 +66,18 @@ def test_keep_leaves_none_where_a_partner_is_absent(tree):
         labels.read(2)
 
 
+def test_read_many_raises_for_an_absent_partner_at_its_turn_and_goes_on(tree):
+    listed = pfs.list_files(tree(["1.txt", "3.txt"]), walkers=0)
+    labels = pfs.align(index_of("1.jpg", "2.jpg", "3.jpg"), listed, missing="keep")[1]
+
+    contents = labels.read_many(iter(range(3)))
+
+    assert next(contents) == b"1.txt"
+    with pytest.raises(FileNotFoundError, match="position 1 has no file"):
+        next(contents)
+    assert list(contents) == [b"3.txt"]
+
+
 def test_columns_of_absent_partners_are_empty():
     labels = index_of("2.txt", name=["two"], count=[2])
 
