@@ -52,17 +52,23 @@ def split(
     if isinstance(seed, bool) or not isinstance(seed, numbers.Integral):
         raise TypeError(f"seed must be a whole number, not {seed!r}")
     check_key_function(key)
-    if stratify is not None:
-        sides = _stratified(items, _classes(items, stratify), _hashes(items, key, seed), borders)
-        return [items.subset(sides == side) for side in range(len(borders))]
-    points = _points(_hashes(items, key, seed))
-    _warn_of_reused_seed(items, points, seed)
-    return [
-        items.subset((low <= points) & (points < high)).replace(
-            hash_ranges=(*items.hash_ranges, (seed, low, high))
-        )
-        for low, high in zip([0.0, *borders], borders)
-    ]
+    classes = None if stratify is None else _classes(items, stratify)
+    hashes = _hashes(items, key, seed)
+    points = _points(hashes)
+    if classes is None:
+        _warn_of_reused_seed(items, points, seed, key is None)
+        masks = [(low <= points) & (points < high) for low, high in zip([0.0, *borders], borders)]
+    else:
+        sides = _stratified(items, classes, hashes, borders)
+        masks = [sides == side for side in range(len(borders))]
+    return [_side(items, mask, points[mask], seed, key is None) for mask in masks]
+
+
+def _side(items: Items, mask: Any, points: "NDArray[Any]", seed: int, by_name: bool) -> Items:
+    """Return the chosen items. Unless they are all of them, they keep the range of their points."""
+    own = (seed, by_name, float(points.min(initial=1)), float(points.max(initial=0)))
+    ranges = items.hash_ranges if mask.all() else (*items.hash_ranges, own)
+    return items.subset(mask).replace(hash_ranges=ranges)
 
 
 def _hashes(items: Items, key: Optional[KeyFunction], seed: int) -> "NDArray[np.uint64]":
@@ -83,7 +89,7 @@ def _hash_all(items: Items, key: Optional[KeyFunction], seed: int) -> "NDArray[n
     return np.concatenate([np.empty(0, np.uint64), *chunks])
 
 
-def _warn_of_reused_seed(items: Items, points: "NDArray[np.float64]", seed: int) -> None:
+def _warn_of_reused_seed(items: Items, points: "NDArray[Any]", seed: int, by_name: bool) -> None:
     """Warn if the points all lie in the range of a side that was split off with this seed.
 
     A saved index does not record that range. Its points still lie closer than chance allows.
@@ -91,8 +97,8 @@ def _warn_of_reused_seed(items: Items, points: "NDArray[np.float64]", seed: int)
     if not len(points):
         return
     least, most = float(points.min()), float(points.max())
-    ranges = [(low, high) for used, low, high in items.hash_ranges if used == seed]
-    reused = any(low <= least and most < high and high - low < 1 for low, high in ranges)
+    ranges = [each[2:] for each in items.hash_ranges if each[:2] == (seed, by_name)]
+    reused = any(low <= least and most <= high for low, high in ranges)
 
     def is_too_close(count: int) -> bool:
         return count * (most - least) ** (count - 1) < _NOT_CHANCE

@@ -130,6 +130,15 @@ def test_seed_that_made_an_index_is_named_when_it_splits_it_again(side, key):
         assert again == index_of(rest.relpaths()).split([0.5, 0.5], seed=7, key=key)
 
 
+def test_seed_that_made_a_stratified_side_is_named_when_a_plain_split_uses_it():
+    # The classes of one file spread the side's hashes, so their range gives nothing away.
+    rest = classes_of([100, *[1] * 200]).split([0.6, 0.4], seed=7, stratify="folder")[0]
+
+    with pytest.warns(UserWarning, match="seed=7"):
+        rest.split([0.5, 0.5], seed=7)
+    assert sum(map(len, rest.split([0.5, 0.5], seed=7, key=os.path.basename))) == len(rest)
+
+
 def test_reused_seed_is_noticed_in_groups_and_in_a_large_side_that_was_saved(tmp_path):
     index = classes_of([400])
     index.split([0.8, 0.2])[1].save(tmp_path / "rest.idx")
