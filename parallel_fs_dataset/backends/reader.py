@@ -231,31 +231,3 @@ class AsyncReader(Reader):
         if loop is None:
             return super().read(request, progress, limit)
         return asyncio.run_coroutine_threadsafe(self.fetch(request, progress, limit), loop).result()
-
-
-class Fetch(NamedTuple):
-    """One request to another reader, which gives the contents of ``files`` consecutive files."""
-
-    reader: Reader
-    request: Request
-    files: int = 1
-    unpack: Optional[Callable[[bytes], Sequence[Contents]]] = None  # None: one file, as it is
-
-
-class DerivedReader(abc.ABC):
-    """Finds a table's files inside other files, as for an archive's members. It pickles."""
-
-    @abc.abstractmethod
-    def plan(self, rows: Sequence[int]) -> List[Fetch]:
-        """Return fetches that cover these rows, in order, without touching the storage."""
-
-    @abc.abstractmethod
-    def open_row(self, row: int) -> BinaryIO:
-        """Return a seekable file."""
-
-    @abc.abstractmethod
-    def version_of(self, row: int) -> Optional[Version]:
-        """Return what changes with the file that holds this one. None if it stands alone."""
-
-    def close(self) -> None:  # noqa: B027
-        """Release what this process holds."""

@@ -14,9 +14,6 @@ from ..api.gaps import AnyView
 from ..index import IndexView
 from ..index.gaps import WithGaps
 from ..index.group import GroupsView
-from ..index.view import sections_of
-from ..packed import pack_numbers
-from ..packed.keys import paths_at
 from .sources import Part, files_of
 
 
@@ -76,25 +73,21 @@ class _Group(Layout):
 class _Stem(_Group):
     def assemble(self, position: int, contents: Iterator[Any]) -> Any:
         index = self._groups.files
-        rows = pack_numbers(map(index.rows.__getitem__, self._groups.members_at(position)))
-        paths = os.fsdecode(paths_at(sections_of(index.table), rows, b"")[:-1]).split("\0")
+        rows = list(map(index.rows.__getitem__, self._groups.members_at(position)))
+        paths = os.fsdecode(index.table.packed_paths_at(rows)[:-1]).split("\0")
         dot = paths[0].find(".", paths[0].rfind("/") + 2)
         key = paths[0] if dot < 0 else paths[0][:dot]
         sample: Dict[str, Any] = {"__key__": key}
+        taken_by = {"__key__": ""}  # An index may show one file twice, which loses nothing.
         for path in paths:
             field = path[len(key) + 1 :].lower()
-            if field in sample and _clashes(field, path, paths):
+            if taken_by.setdefault(field, path) != path:
                 raise ValueError(
                     f"the field {field!r} is taken, so {path!r} has no place in its sample;"
                     " rename the file, or leave it out with exclude="
                 )
             sample[field] = next(contents)
         return sample
-
-
-def _clashes(field: str, path: str, paths: List[str]) -> bool:
-    """An index may show one file twice, which loses nothing."""
-    return field == "__key__" or any(p != path and p.lower() == path.lower() for p in paths)
 
 
 class _Optional(Layout):

@@ -32,7 +32,7 @@ from ..index.labels import (
     require_length,
 )
 from ..packed import encode_path
-from ..packed.numbers import Numbers
+from ..packed.numbers import Numbers, read_only
 from ..system.shared_memory import map_in
 from ..system.user_warnings import warn
 from .classes import (
@@ -88,7 +88,7 @@ class _Numbered(Targets):
         return self._numbers.values[position]
 
     def every(self) -> Any:
-        return _read_only(self._numbers.array.astype(np.int64))
+        return read_only(self._numbers.array.astype(np.int64))
 
 
 class _OfFirstFiles(Targets):
@@ -131,12 +131,7 @@ class _Folders(_OfFirstFiles):
     def every(self) -> Any:
         each = zip(self._classes, self._labels, self.indexes)
         found = [classes.array[labels.of_each(index)] for classes, labels, index in each]
-        return _read_only(np.concatenate(found).astype(np.int64))
-
-
-def _read_only(values: "NDArray[Any]") -> "NDArray[Any]":
-    values.flags.writeable = False
-    return values
+        return read_only(np.concatenate(found).astype(np.int64))
 
 
 def _lookup(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Dict, List, Optional, Sequence, Tuple
 
 import numpy as np
 
-from ..packed.numbers import int64_array
+from ..packed.numbers import int64_array, read_only
 from ..system.shared_memory import freeze
 from ..system.user_warnings import warn
 from .build.members import with_members_of
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 
 def concatenate(first: IndexView, second: IndexView) -> IndexView:
-    if first.root != second.root:
+    if first.storage is not second.storage and first.storage.location != second.storage.location:
+        what = "storage_options" if first.root == second.root else "roots"
         raise ValueError(
-            f"cannot add indexes of different roots, {first.root!r} and {second.root!r};"
+            f"cannot add indexes of different {what}, {first.root!r} and {second.root!r};"
             " give a dataset a list of them, as in Dataset([a, b])"
         )
     rows = [first.row_array(), second.row_array()]
@@ -67,8 +68,7 @@ def _joined_columns(first: IndexView, second: IndexView) -> Dict[str, Column]:
         if isinstance(left, TextColumn) and isinstance(right, TextColumn):
             columns[name] = left.followed_by(right)
         elif isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-            columns[name] = np.concatenate([left, right])
-            columns[name].flags.writeable = False
+            columns[name] = read_only(np.concatenate([left, right]))
     lost = [repr(name) for name in {**first.columns, **second.columns} if name not in columns]
     if lost:
         warn(

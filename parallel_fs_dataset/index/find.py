@@ -14,7 +14,7 @@ from ..packed import encode_path, pack
 from ..packed.keys import find_rows
 from ..packed.numbers import first_positions, int64_array
 from .from_paths import as_list, pack_texts
-from .view import IndexView, sections_of
+from .view import IndexView
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -28,7 +28,7 @@ def find(index: IndexView, relpaths: Iterable[Root]) -> "NDArray[np.int64]":
         raise TypeError(f"find takes a list of relative paths; for one, pass [{relpaths!r}]")
     wanted = as_list(relpaths)
     packed = pack_texts(wanted) or pack(map(_encoded, wanted))
-    rows = int64_array(find_rows(sections_of(index.table), packed))
+    rows = int64_array(find_rows(index.table.path_sections, packed))
     return _positions(index.rows, rows, len(index.table))
 
 

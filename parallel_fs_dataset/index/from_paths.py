@@ -7,17 +7,15 @@ The caller's order and repeats are kept in the index's rows. No path leads out o
 import os
 import posixpath
 import re
-from typing import Any, Callable, Iterable, List, Mapping, Optional, Tuple
+from typing import Any, Iterable, List, Mapping, Optional, Tuple
 
 from ..backends import URL_START, Root, storage_for
 from ..backends.base import Storage
-from ..packed import encode_path, pack, unpack
+from ..packed import encode_path, pack
 from .columns import Column, TextColumn
 from .data_frames import columns_from
 from .from_packed import index_of_packed
 from .view import IndexView
-
-Place = Callable[[int], str]  # says where the path at a position came from, for an error
 
 _CHUNK_PATHS = 1 << 10
 _UNTIDY = re.compile(rb"/\.{0,2}/")
@@ -65,17 +63,25 @@ def pack_texts(paths: List[Any]) -> Optional[bytes]:
 
 def _checked(storage: Storage, given: List[Any]) -> bytes:
     """Return the paths relative to the root and packed, or raise for the first that is bad."""
-    packed = pack_texts(given)
-    tidy = packed and relative_if_tidy(storage, packed, len(given))
+    packed = pack_texts(given) or pack(map(_encoded, given, range(len(given))))
+    tidy = packed.count(0) == len(given) and relative_if_tidy(storage, packed, len(given))
     if tidy:
         return tidy
-    place = "relpaths[{}]".format
-    paths = [_encoded(path, position) for position, path in enumerate(given)]
-    relative = relative_to(storage, paths, place)
-    for position, path in enumerate(relative):
-        if is_directory(path):
-            raise ValueError(f"{place(position)}: {shown(paths[position])} does not name a file")
-    return pack(relative)
+    prefix, suffix = encode_path(storage.prefix), encode_path(storage.suffix)
+
+    def relative(position: int, path: bytes) -> bytes:
+        within = inside(path, prefix, suffix)
+        if 0 in path:
+            fault = "holds a NUL; no path does"
+        elif within is None:
+            fault = f"is outside the root {storage.root!r}; give a root that holds every path"
+        elif is_directory(within):
+            fault = "does not name a file"
+        else:
+            return within
+        raise ValueError(f"relpaths[{position}]: {shown(path)} {fault}")
+
+    return pack(relative(at, _encoded(path, at)) for at, path in enumerate(given))
 
 
 def stat_columns(columns: Mapping[str, Column]) -> Tuple[Any, Any]:
@@ -105,33 +111,8 @@ def shown(path: bytes) -> str:
 
 
 def is_directory(relative: bytes) -> bool:
-    """Say whether a result of ``relative_to`` is spelt as a directory, or is the root."""
+    """Say whether a result of ``inside`` ends in a slash, or is the root."""
     return relative[-1:] in (b"", b"/")
-
-
-def relative_to(storage: Storage, paths: List[bytes], place: Place) -> List[bytes]:
-    """Return each path, full or relative already, as the index spells it.
-
-    One that can only be a directory ends in a slash, or is empty. One outside the root raises.
-    """
-    packed = pack(paths)
-    if packed.count(0) != len(paths):
-        position = next(at for at, path in enumerate(paths) if 0 in path)
-        raise ValueError(f"{place(position)}: {shown(paths[position])} holds a NUL; no path does")
-    tidy = relative_if_tidy(storage, packed, len(paths))
-    if tidy is not None:
-        return unpack(tidy)
-    prefix, suffix = encode_path(storage.prefix), encode_path(storage.suffix)
-    relative = []
-    for position, path in enumerate(paths):
-        within = inside(path, prefix, suffix)
-        if within is None:
-            raise ValueError(
-                f"{place(position)}: {shown(path)} is outside the root {storage.root!r};"
-                " give a root that holds every path"
-            )
-        relative.append(within)
-    return relative
 
 
 def relative_if_tidy(storage: Storage, packed: bytes, count: int) -> Optional[bytes]:

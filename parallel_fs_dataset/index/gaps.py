@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Iterable, Iterator, Optional, TypeVar, Un
 
 import numpy as np
 
-from ..packed.numbers import Numbers
+from ..packed.numbers import Numbers, read_only
 from .group import Items
 from .selecting import positions_for
 
@@ -41,9 +41,7 @@ class WithGaps:
 
     def filled(self, values: "NDArray[Any]", absent: Any) -> "NDArray[Any]":
         """Like ``spread``, for an array."""
-        result: NDArray[Any] = np.append(values, absent)[self.slots.array]
-        result.flags.writeable = False
-        return result
+        return read_only(np.append(values, absent)[self.slots.array])
 
     def positions_of(self, slots: "NDArray[np.int64]") -> "NDArray[np.int64]":
         """Turn positions in ``present`` into positions here. -1 stays."""

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 import numpy as np
 
+from ..packed.numbers import read_only
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -44,8 +46,5 @@ def numbers_at(column: memoryview, rows: Sequence[int]) -> "NDArray[np.int64]":
     """Return a table's column at these rows, read-only, and without a copy where it can."""
     numbers = np.asarray(column.cast("q")).view(np.int64)
     if isinstance(rows, range):
-        chosen = numbers[rows.start :: rows.step][: len(rows)]
-    else:
-        chosen = numbers[np.asarray(rows, dtype=np.int64)]
-    chosen.flags.writeable = False
-    return chosen
+        return read_only(numbers[rows.start :: rows.step][: len(rows)])
+    return read_only(numbers[row_array(rows)])

@@ -22,9 +22,10 @@ A mark is the offset of a name. One for every 16th name costs half a byte per fi
 """
 
 import bisect
-from typing import Any, Dict, Iterator, NamedTuple, Optional, Tuple
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Tuple
 
-from ..packed import Files, join_paths, numbers_in
+from ..packed import Files, join_paths, numbers_in, pack_numbers
+from ..packed.keys import Sections, paths_at
 from ..system.shared_memory import Bytes, Frozen, view_of
 
 MARK_EVERY = 16
@@ -88,6 +89,13 @@ class Table:
         self.directories = Strings(
             sections["directories"], sections["directory_marks"], len(self.starts) - 1
         )
+        self.path_sections: Sections = (
+            sections["directories"],
+            sections["directory_marks"],
+            sections["starts"],
+            sections["names"],
+            sections["name_marks"],
+        )
         self.directory_archives = numbers_in(sections.get("directory_archives", b""))
         self._archive_ends = numbers_in(sections.get("archive_ends", bytes(8)))
         self.archive_count = len(self._archive_ends) - 1
@@ -136,6 +144,11 @@ class Table:
 
     def path(self, row: int) -> bytes:
         return self.directories[self.directory_of(row)] + self.names[row]
+
+    def packed_paths_at(self, rows: Sequence[int], prefix: bytes = b"") -> bytes:
+        """Return the paths of rows that are in any order, packed."""
+        packed = rows.cast("B") if isinstance(rows, memoryview) else pack_numbers(rows)
+        return paths_at(self.path_sections, packed, prefix)
 
     def packed_paths(self, start: int, stop: int, prefix: bytes = b"") -> Iterator[bytes]:
         """Yield the paths of these rows, packed, in chunks of bounded size."""

@@ -20,8 +20,7 @@ from typing import (
 )
 
 from ..backends.base import Storage
-from ..packed import numbers_in, pack_numbers
-from ..packed.keys import Sections, paths_at
+from ..packed import numbers_in
 from ..system.shared_memory import Frozen, freeze, view_of
 from .positions import checked_position
 from .stats import FilteredCounts, Stats
@@ -33,19 +32,9 @@ if TYPE_CHECKING:
 
 _CHUNK_FILES = 1 << 12
 
-# For each split that an index is a side of: the seed, and where the side's hashes begin and end.
-HashRanges = Tuple[Tuple[int, float, float], ...]
-
-
-def sections_of(table: Table) -> Sections:
-    sections = table.sections
-    return (
-        sections["directories"],
-        sections["directory_marks"],
-        sections["starts"],
-        sections["names"],
-        sections["name_marks"],
-    )
+# For each split that an index is a side of: the seed, whether names were hashed and not a
+# function's keys, and the side's least and greatest hash.
+HashRanges = Tuple[Tuple[int, bool, float, float], ...]
 
 
 class IndexView:
@@ -130,9 +119,7 @@ class IndexView:
             yield from table.packed_paths(rows.start, rows.stop, prefix)
             return
         for start in range(0, len(rows), _CHUNK_FILES):
-            chunk = rows[start : start + _CHUNK_FILES]
-            packed = chunk.cast("B") if isinstance(chunk, memoryview) else pack_numbers(chunk)
-            yield paths_at(sections_of(table), packed, prefix)
+            yield table.packed_paths_at(rows[start : start + _CHUNK_FILES], prefix)
 
     def relpath_chunks(self) -> Iterator[List[str]]:
         return (os.fsdecode(chunk[:-1]).split("\0") for chunk in self.packed_paths())

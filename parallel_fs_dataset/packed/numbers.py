@@ -34,6 +34,11 @@ class Numbers:
         return np.asarray(self.values)
 
 
+def read_only(values: "NDArray[Any]") -> "NDArray[Any]":
+    values.flags.writeable = False
+    return values
+
+
 def int64_array(packed: bytes) -> "NDArray[np.int64]":
     """Return packed numbers as a read-only array, without a copy."""
     return np.asarray(memoryview(packed).cast("q")).view(np.int64)

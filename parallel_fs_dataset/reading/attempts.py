@@ -3,14 +3,17 @@
 from __future__ import generator_stop
 
 import os
+import threading
 import time
-from typing import BinaryIO, Callable, Iterator, List, Optional, Sequence
+from typing import Any, Callable, Iterator, List, Sequence, TypeVar, cast
 
 from ..backends.reader import STALLED, Outcome, Reader, Reads, Request
 from .lanes import start_in_lane
 from .pending import Deadline, Finished, Pending, timeout_error
-from .threads import call
+from .threads import shared_threads
 
+T = TypeVar("T")
+IsTransient = Callable[[Exception], bool]
 Start = Callable[[Sequence[int]], Reads]  # given which of the requests to attempt
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 5.0
@@ -24,23 +27,51 @@ def _pauses() -> Iterator[float]:
         pause = min(2 * pause, _LONGEST_PAUSE)
 
 
-def open_with_retries(
-    opener: Callable[[], BinaryIO], reader: Reader, path: str, timeout: float
-) -> BinaryIO:
-    end, pauses = time.monotonic() + timeout, _pauses()
-    last: Optional[Exception] = None
-    while time.monotonic() < end:
+class _Call(Reads):
+    """One call in a shared thread. Its outcome is what it returns or raises."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self._function = function
+        self._outcome: Any = None  # until it begins
+        self._running = threading.Lock()
+        self._running.acquire()
+        shared_threads().submit(self._run)
+
+    def _run(self) -> None:
+        self._outcome = STALLED
         try:
-            return call(opener, end - time.monotonic())
-        except Exception as error:
-            if not reader.is_transient(error):
-                raise
-            if time.monotonic() < end:
-                last = error
-        time.sleep(max(0, min(next(pauses), end - time.monotonic())))
-    stalled = timeout_error(timeout, last)
-    stalled.filename = path
-    raise stalled
+            self._outcome = self._function()
+        except BaseException as error:
+            self._outcome = error
+        self._running.release()
+
+    def wait(self, seconds: float) -> bool:
+        return self._running.acquire(timeout=seconds)
+
+    def progress(self) -> int:
+        # While it waits for a thread, the progress of the reads ahead of it counts.
+        return shared_threads().beats if self._outcome is None else 0
+
+    def finish(self) -> List[Outcome]:
+        return [self._outcome]
+
+    def give_up(self) -> List[Outcome]:
+        shared_threads().replace_stuck(1)
+        return self.finish()
+
+    def cancel(self) -> None:
+        pass
+
+
+def call(function: Callable[[], T], path: str, timeout: float, is_transient: IsTransient) -> T:
+    """Call the function in one of the shared threads, with a read's deadline and retries."""
+    attempts = Attempts(_Call(function), lambda _: _Call(function), timeout, is_transient)
+    outcome: Any = attempts.outcomes()[0]
+    if isinstance(outcome, TimeoutError):
+        outcome.filename = outcome.filename or path
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return cast(T, outcome)
 
 
 def start_reads(
@@ -54,12 +85,16 @@ def start_reads(
     reads = start(requests)
     if reads.complete:
         return Finished(reads.finish())
-    return Attempts(reader, reads, lambda slots: start([requests[at] for at in slots]), timeout)
+    return Attempts(
+        reads, lambda slots: start([requests[at] for at in slots]), timeout, reader.is_transient
+    )
 
 
 class Attempts(Pending):
-    def __init__(self, reader: Reader, first: Reads, restart: Start, timeout: float) -> None:
-        self._reader = reader
+    def __init__(
+        self, first: Reads, restart: Start, timeout: float, is_transient: IsTransient
+    ) -> None:
+        self._is_transient = is_transient
         self._reads = first
         self._restart = restart
         self._timeout = timeout
@@ -90,7 +125,7 @@ class Attempts(Pending):
         return [timeout_error(self._timeout) if one is STALLED else one for one in outcomes]
 
     def _may_pass(self, outcome: Outcome) -> bool:
-        return isinstance(outcome, Exception) and self._reader.is_transient(outcome)
+        return isinstance(outcome, Exception) and self._is_transient(outcome)
 
     def _wait(self, quiet: float = 0.0) -> List[Outcome]:
         reads = self._reads

@@ -22,10 +22,10 @@ from ..errors import message_of
 from ..system.per_process import PerProcess
 from ..system.shared_memory import SharedBytes
 from ..system.user_warnings import warn
+from .attempts import call
 from .cache_writer import CacheWriter, Copy
 from .lanes import start_in_lane
 from .pending import Deadline, Finished, Gathered, Mapped, Pending
-from .threads import call
 from .versions import UNKNOWN
 
 _WARNED, _WRITTEN = range(2)  # flags that workers share with their parent
@@ -94,8 +94,12 @@ class LocalCache:
     def _write(self, copies: List[Copy], timeout: float) -> None:
         writer = self._writer.get(lambda: CacheWriter(os.fsencode(self._own_folder), self._size))
         flags = self._flags.memory
+
+        def write() -> Tuple[bool, bool]:
+            return writer.exists(), writer.write(copies)
+
         try:
-            was_there, all_fit = call(lambda: (writer.exists(), writer.write(copies)), timeout)
+            was_there, all_fit = call(write, self._folder, timeout, is_transient=lambda _: False)
         except TimeoutError:
             self._stall(timeout)
             return

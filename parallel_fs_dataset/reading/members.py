@@ -8,14 +8,14 @@ import bisect
 import functools
 import hashlib
 import zlib
-from typing import Any, BinaryIO, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, BinaryIO, Callable, Dict, List, NamedTuple, Optional, Sequence, Tuple
 from weakref import WeakKeyDictionary
 
 from ..backends.archives import extract
 from ..backends.archives.members import Archive, Member, not_as_indexed, root_check
 from ..backends.archives.unpacking import SequentialArchives
 from ..backends.base import Storage
-from ..backends.reader import Contents, DerivedReader, Fetch, Range, Reader, Version
+from ..backends.reader import Contents, Range, Reader, Request, Version
 from ..errors import explain
 from ..index.table import Table
 from ..packed import numbers_in
@@ -25,6 +25,15 @@ _GAP = 4096  # bytes for each member that a request may fetch in vain: headers a
 _LOOK_AHEAD = 8  # members, for one that fills a gap
 _LARGE = 1 << 24  # two stretches of this size gain nothing from sharing a request
 _ARCHIVES_KEPT = 1 << 14
+
+
+class Fetch(NamedTuple):
+    """One request, which gives the contents of ``files`` consecutive files."""
+
+    reader: Reader
+    request: Request
+    files: int = 1
+    unpack: Optional[Callable[[bytes], Sequence[Contents]]] = None  # None: one file, as it is
 
 
 class _Place(NamedTuple):
@@ -37,7 +46,7 @@ class _Place(NamedTuple):
     lead: int  # bytes to fetch before a tar member's contents
 
 
-# ``index.read`` makes a reader for each call, and all of a table's readers share what is unpacked.
+# ``read_many`` makes a reader for each call, and all of a table's readers share what is unpacked.
 _sequential_archives: "WeakKeyDictionary[Table, Optional[SequentialArchives]]" = WeakKeyDictionary()
 
 
@@ -45,12 +54,12 @@ def _sequential_archives_of(storage: Storage, table: Table) -> Optional[Sequenti
     if table not in _sequential_archives:
         every = map(Archive.unpacked, map(table.archive, range(1, table.archive_count + 1)))
         chosen = {number: one for number, one in enumerate(every, 1) if one.unpacked_size}
-        holder = storage.container or storage
-        _sequential_archives[table] = SequentialArchives(holder, chosen) if chosen else None
+        outer = storage.container or storage
+        _sequential_archives[table] = SequentialArchives(outer, chosen) if chosen else None
     return _sequential_archives[table]
 
 
-class MemberReader(DerivedReader):
+class MemberReader:
     def __init__(self, storage: Storage, table: Table) -> None:
         self.__setstate__((storage, table, _sequential_archives_of(storage, table)))
 
@@ -89,6 +98,7 @@ class MemberReader(DerivedReader):
         return Member(self._offsets[row], length, self._sizes[row], self._checks[row])
 
     def plan(self, rows: Sequence[int]) -> List[Fetch]:
+        """Return fetches that cover these rows, in order, without touching the storage."""
         table, offsets, sizes, lengths = self._table, self._offsets, self._sizes, self._lengths
         starts, numbers, places = table.starts, table.directory_archives, self._places
         fetches: List[Fetch] = []
@@ -170,6 +180,7 @@ class MemberReader(DerivedReader):
             raise error if error.filename else self._named(error, row) from None
 
     def version_of(self, row: int) -> Optional[Version]:
+        """Return what changes with a member's archive, or None for a file that is in none."""
         place = self._place_of(row)
         if place is None:
             return None

@@ -21,24 +21,24 @@ from typing import (
 )
 
 from ..backends.base import Storage
-from ..backends.reader import DerivedReader, Fetch, Outcome
-from ..index.view import IndexView, sections_of
-from ..packed import numbers_in, pack_numbers
-from ..packed.keys import paths_at
+from ..backends.reader import Outcome
+from ..index.view import IndexView
+from ..packed import numbers_in
 from ..system.shared_memory import SharedBytes
-from .attempts import open_with_retries, start_reads
+from .attempts import call, start_reads
 from .pending import Gathered, Mapped, Pending, timed_out
 from .versions import UNKNOWN, ask_tags, tag_of, tags_of
 
 if TYPE_CHECKING:
     from .cache import LocalCache
+    from .members import Fetch, MemberReader
 
 Key = TypeVar("Key")
 Kind = TypeVar("Kind", bound=Hashable)
 
 
-def derived_reader(view: IndexView) -> Optional[DerivedReader]:
-    """Return the reader for a view whose files lie inside other files."""
+def member_reader(view: IndexView) -> "Optional[MemberReader]":
+    """Return the reader for a view that has members of archives."""
     storage = view.storage
     lists_itself = cast(object, storage.lister) is storage
     # A cache in front of zip:// or tar:// keeps members by their paths, so it must be given those.
@@ -104,8 +104,7 @@ class _OneStorage(Source[Key]):
         reader, (relative,) = self._storage.reader, self._relatives([key])
         if reader.opens_at_once(relative):
             return reader.open(relative)
-        opener = functools.partial(reader.open, relative)
-        return open_with_retries(opener, reader, self.path(key), timeout)
+        return call(lambda: reader.open(relative), self.path(key), timeout, reader.is_transient)
 
     def start(self, keys: List[Key], limit: float, timeout: float) -> Pending:
         if self._cache is None:
@@ -144,7 +143,7 @@ class ViewSource(_OneStorage[int]):
     def __init__(self, view: IndexView, cache: "Optional[LocalCache]") -> None:
         super().__init__(view.storage, cache)
         self._view = view
-        self._derived = derived_reader(view)
+        self._members = member_reader(view)
         self._rows_are_keys = isinstance(view.selection, range) and view.rows == range(len(view))
         # What the storage says of a file's version is shared with workers, so it is asked once.
         self._asked: Optional[SharedBytes] = None
@@ -152,7 +151,7 @@ class ViewSource(_OneStorage[int]):
             self._asked = SharedBytes.zeros(8 * len(view))
 
     def read_at_once(self, key: int) -> Optional[bytes]:
-        if self._cache is not None or self._derived is not None:
+        if self._cache is not None or self._members is not None:
             return None
         return self._storage.reader.read_at_once(self._relatives([key])[0])
 
@@ -164,8 +163,7 @@ class ViewSource(_OneStorage[int]):
         return None if column is None else _take(numbers_in(column), rows)
 
     def _relatives(self, keys: List[int]) -> List[bytes]:
-        packed = paths_at(sections_of(self._view.table), pack_numbers(self._rows(keys)), b"")
-        return packed[:-1].split(b"\0")
+        return self._view.table.packed_paths_at(self._rows(keys))[:-1].split(b"\0")
 
     def sizes(self, keys: List[int]) -> Optional[List[int]]:
         if self._view.table.column("sizes") is None:
@@ -174,20 +172,20 @@ class ViewSource(_OneStorage[int]):
         return sizes if sizes and min(sizes) >= 0 else None
 
     def open(self, key: int, timeout: float) -> BinaryIO:
-        if self._derived is None:
+        if self._members is None:
             return super().open(key, timeout)
-        opener = functools.partial(self._derived.open_row, self._view.rows[key])
-        return open_with_retries(opener, self._storage.reader, self.path(key), timeout)
+        opener = functools.partial(self._members.open_row, self._view.rows[key])
+        return call(opener, self.path(key), timeout, self._storage.reader.is_transient)
 
     def close(self, disconnects: Callable[[Storage], bool]) -> None:
-        if self._derived is not None:
-            self._derived.close()
+        if self._members is not None:
+            self._members.close()
         super().close(disconnects)
 
     def _start_uncached(self, keys: List[int], limit: float, timeout: float) -> Pending:
-        if self._derived is None:
+        if self._members is None:
             return super()._start_uncached(keys, limit, timeout)
-        fetches = self._derived.plan(self._rows(keys))
+        fetches = self._members.plan(self._rows(keys))
         parts = [
             (slots, start_reads(reader, [fetches[at].request for at in slots], limit, timeout))
             for reader, slots in _slots_by(fetch.reader for fetch in fetches).items()
@@ -202,9 +200,9 @@ class ViewSource(_OneStorage[int]):
         else:
             with memoryview(self._asked.memory).cast("Q") as asked:
                 tags = [asked[key] for key in keys]
-        if self._derived is None:
+        if self._members is None:
             return tags
-        versions = map(self._derived.version_of, rows)
+        versions = map(self._members.version_of, rows)
         return [own if held is None else tag_of(held) for own, held in zip(tags, versions)]
 
     def _keep_tags(self, keys: List[int], tags: List[int]) -> None:
@@ -214,7 +212,7 @@ class ViewSource(_OneStorage[int]):
                     asked[key] = tag
 
 
-def _unpacked(fetches: List[Fetch], fetched: List[Outcome]) -> List[Outcome]:
+def _unpacked(fetches: "List[Fetch]", fetched: List[Outcome]) -> List[Outcome]:
     outcomes: List[Outcome] = []
     for fetch, outcome in zip(fetches, fetched):
         if isinstance(outcome, bytes) and fetch.unpack is not None:

@@ -5,15 +5,10 @@ second without work. A forked child starts its own.
 """
 
 import collections
-import errno
-import math
 import threading
-from typing import Any, Callable, Deque, List, TypeVar
+from typing import Callable, Deque
 
 from ..system.per_process import PerProcess
-from .pending import Deadline
-
-T = TypeVar("T")
 
 _THREADS = 64
 _THREADS_WITH_STUCK = 256
@@ -76,27 +71,3 @@ _threads: PerProcess[Threads] = PerProcess()
 
 def shared_threads() -> Threads:
     return _threads.get(Threads)
-
-
-def call(function: Callable[[], T], timeout: float) -> T:
-    """Call the function in a thread, and raise TimeoutError if it does not return in time."""
-    if timeout == math.inf:
-        return function()
-    outcome: List[Any] = []
-    finished = threading.Event()
-
-    def task() -> None:
-        try:
-            outcome.extend([function(), None])
-        except BaseException as error:
-            outcome.extend([None, error])
-        finished.set()
-
-    shared_threads().submit(task)
-    if not Deadline(timeout).wait(finished.wait, lambda: 0):
-        shared_threads().replace_stuck(1)
-        raise TimeoutError(errno.ETIMEDOUT, f"no answer for {timeout:g} s")
-    if outcome[1] is not None:
-        raise outcome.pop()
-    result: T = outcome[0]
-    return result

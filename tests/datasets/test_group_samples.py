@@ -31,7 +31,7 @@ def test_sample_of_a_stem_is_a_dict_by_the_rest_of_the_name(kind, tree):
         assert file.read() == b"b/2.txt"
 
 
-@pytest.mark.parametrize("names", [["1.JPG", "1.jpg"], ["1.__key__"]])
+@pytest.mark.parametrize("names", [["1.JPG", "1.jpg"], ["1.__key__"], ["1", "1."]])
 def test_files_that_would_share_a_field_are_an_error(kind, tree, names):
     with pytest.raises(ValueError, match="field.*" + names[-1]):
         list(kind(pfs.list_files(tree(names)).group()))

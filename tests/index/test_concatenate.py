@@ -3,6 +3,7 @@
 import pytest
 
 import parallel_fs_dataset as pfs
+from tests.support.s3 import options_for
 from tests.support.trees import Link
 
 from_paths = pfs.FileIndex.from_paths
@@ -48,3 +49,14 @@ def test_other_roots_and_other_things_are_refused():
         from_paths(["a"], "/one") + from_paths(["a"], "/two")
     with pytest.raises(TypeError, match="unsupported operand"):
         from_paths(["a"], "/one") + ["b"]  # noqa: RUF005
+
+
+@pytest.mark.needs("s3fs")
+def test_one_bucket_name_on_two_endpoints_is_refused():
+    def at(port):
+        options = options_for(f"http://127.0.0.1:{port}")
+        return from_paths(["a"], "s3://bucket", storage_options=options)
+
+    assert (at(1) + at(1)).relpaths() == ["a", "a"]
+    with pytest.raises(ValueError, match=r"different storage_options.*Dataset\(\[a, b\]\)"):
+        at(1) + at(2)

@@ -11,8 +11,9 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
-from parallel_fs_dataset.backends.reader import DerivedReader, Fetch, Range
+from parallel_fs_dataset.backends.reader import Range
 from parallel_fs_dataset.reading import FileReader, ReadOptions, sources
+from parallel_fs_dataset.reading.members import Fetch
 from tests.support.leaks import wait_until
 
 from .storages import CONTENTS, NAMES, Asynchronous, helpers, reading_threads, watched
@@ -99,7 +100,7 @@ def test_sixty_indexes_share_one_set_of_threads(each_twin, tree, slow_mount):
     assert 1 < most < 150
 
 
-class Pairs(DerivedReader):
+class Pairs:
     """Each two files are the two halves of one, named after the first."""
 
     def __init__(self, storage):
@@ -115,24 +116,18 @@ class Pairs(DerivedReader):
             fetches.append(Fetch(self.storage.reader, request, len(halves), split))
         return fetches
 
-    def open_row(self, row):
-        raise NotImplementedError
 
-    def version_of(self, row):
-        return None
-
-
-def test_derived_reader_gets_whole_groups_and_each_file_its_own_error(tree, monkeypatch):
+def test_member_reader_gets_whole_groups_and_each_file_its_own_error(tree, monkeypatch):
     root = tree({"000": b"ab", "001": b"", "002": b"c", "003": b"", "004": b"ef", "005": b""})
     view = unwrap(pfs.list_files(root, walkers=0, stat=True))
-    derived = Pairs(view.storage)
-    monkeypatch.setattr(sources, "derived_reader", lambda view: derived)
+    members = Pairs(view.storage)
+    monkeypatch.setattr(sources, "member_reader", lambda view: members)
 
     groups = list(FileReader([view], ReadOptions()).read_groups([[0, 1], [], [2, 3], [4, 5]]))
 
     assert groups[:2] + groups[3:] == [[b"a", b"b"], [], [b"e", b"f"]]
     assert (groups[2][0], groups[2][1].errno) == (b"c", errno.EIO)
-    assert derived.planned[0] == list(range(6))
+    assert members.planned[0] == list(range(6))
 
 
 def test_files_of_several_storages_keep_their_order(tree):

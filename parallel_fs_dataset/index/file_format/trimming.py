@@ -13,6 +13,7 @@ from ..build.block import BlockMaker
 from ..build.members import with_members_of
 from ..build.writing import build_table
 from ..labels import FOLDER_LABELS, FolderLabels
+from ..selecting import row_array
 from ..table import Table
 
 _FILES_A_BLOCK = 1 << 16
@@ -20,11 +21,7 @@ _FILES_A_BLOCK = 1 << 16
 
 def trimmed(table: Table, rows: Sequence[int]) -> Tuple[Table, memoryview]:
     """Return a smaller table, and the same files' rows in it."""
-    chosen = (
-        np.arange(rows.start, rows.stop, rows.step, dtype=np.int64)
-        if isinstance(rows, range)
-        else np.asarray(rows, np.int64)
-    )
+    chosen = row_array(rows)
     kept = np.union1d(chosen, np.fromiter(_first_of_each_folder(table), np.int64))
     blocks = BlockMaker()
     blocks.add(b"", Files(b""))
