@@ -1,7 +1,11 @@
+import gc
+import os
+
 import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import storage_for
+from tests.support.leaks import wait_until
 from tests.support.s3 import options_for
 
 from .listing import listed
@@ -45,6 +49,22 @@ def test_body_that_is_cut_short_is_fetched_again(slow_s3):
 
     assert listed(bucket).read(0) == b"00.jpg"
     assert bucket.requests()["object"] == 2
+
+
+def test_index_that_is_dropped_closes_its_idle_connections(slow_s3, monkeypatch):
+    monkeypatch.setattr("parallel_fs_dataset.backends.object_store.http_pool._IDLE_SECONDS", 10**6)
+    bucket = slow_s3(KEYS)
+    index = pfs.list_files(bucket.url, storage_options=bucket.options, walkers=0)
+    before = len(os.listdir("/proc/self/fd"))
+    assert len(list(index.read_many(range(40)))) == 40
+
+    del index
+
+    def are_closed():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd")) <= before
+
+    wait_until(are_closed)
 
 
 def test_deleted_object_is_named(s3_bucket):
