@@ -1,23 +1,18 @@
-"""Time reads from S3 against obstore, and listings on GCS: python -m benchmarks.clouds [CASE ...]
+"""Epochs on S3 beside obstore, and listings on GCS. The servers are mocks on loopback."""
 
-The servers are tests/tools/slow_s3.py and cloud_mocks.py, on loopback. Reading needs torch and
-obstore. Each line gives the median of the rounds, which the rivals take in turns.
-"""
-
-import argparse
 import asyncio
-import os
 import resource
 import statistics
-import time
-from typing import Any, Callable, Dict, List
+from typing import Any, Dict, List
 
 import parallel_fs_dataset as pfs
 from tests.support.clouds import mock_server
 from tests.support.s3 import KEY, SECRET, slow_server
 
-from .s3 import OURS, isolate_from_accounts, keys_in
-from .timing import print_ratios, race
+from .figures import OURS, Figures, amount, beside_each, ratio
+from .s3 import keys_in
+from .settings import scaled
+from .timing import Rival, race, require, timed
 
 
 class ObstoreDataset:
@@ -59,11 +54,10 @@ def _cpu_seconds() -> float:
     return sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def _epochs(title: str, files: int, batch: int, streams: bool, rounds: int) -> None:
+def _epochs(title: str, keys: List[str], batch: int, streams: bool, target: float) -> Figures:
     from torch.utils.data import DataLoader
 
     with slow_server() as bucket:
-        keys = keys_in(10, files)
         bucket.serve(keys, latency_ms=20)
         index = pfs.list_files(bucket.url, storage_options=bucket.options, progress=False)
         ours = pfs.IterableDataset(index, shuffle=True) if streams else pfs.Dataset(index)
@@ -75,77 +69,57 @@ def _epochs(title: str, files: int, batch: int, streams: bool, rounds: int) -> N
         }
         cpu: Dict[str, List[float]] = {name: [] for name in loaders}
 
-        def epoch(name: str) -> Callable[[], int]:
+        def epoch(name: str) -> Rival:
             def run() -> int:
                 if streams:
                     ours.set_epoch(len(cpu[OURS]))
                 before = _cpu_seconds()
                 samples = {sample for samples in loaders[name] for sample in samples}
-                cpu[name].append((_cpu_seconds() - before) / files)
+                cpu[name].append(1e6 * (_cpu_seconds() - before) / len(keys))
                 return len(samples)
 
             return run
 
-        seconds = race({name: epoch(name) for name in loaders}, rounds)
-    print_ratios(f"{title}: {files:,} objects, 2 workers, 20 ms a request", seconds, OURS)
-    for name, taken in seconds.items():
-        each = statistics.median(cpu[name]) * 1e6
-        print(f"  {name:<34} {files / taken:8,.0f} files/s {each:6.0f} us of CPU a file")
+        seconds = race({name: epoch(name) for name in loaders}, 3)
+    yield from beside_each(title, seconds, {"obstore": target}, len(keys))
+    mine, theirs = map(statistics.median, cpu.values())
+    yield ratio(f"{title}: CPU a file", mine, "obstore", theirs, "us", least=0.5)
 
 
-def shuffled(rounds: int) -> None:
-    _epochs("A shuffled epoch in batches of 64", 20_000, 64, False, rounds)
+def shuffled() -> Figures:
+    return _epochs("S3 epoch, batches of 64", keys_in(10, 20_000), 64, False, 1)
 
 
-def stream(rounds: int) -> None:
-    _epochs("A shuffled stream in batches of 16", 10_000, 16, True, rounds)
+def stream() -> Figures:
+    return _epochs("S3 stream, batches of 16", keys_in(10, 10_000), 16, True, 1.5)
 
 
-def gcs(rounds: int) -> None:
+def _listing(bucket: Any, **options: Any) -> pfs.FileIndex:
+    return pfs.list_files(bucket.url, storage_options=bucket.options, progress=False, **options)
+
+
+def gcs() -> Figures:
+    serial = "page by page"
     with mock_server("gs") as make:
         bucket = make(keys_in(1), latency_ms=100)
-        requests: Dict[str, int] = {}
-
-        def listing(name: str, **options: Any) -> Callable[[], int]:
-            def run() -> int:
-                options.update(storage_options=bucket.options, progress=False)
-                count = len(pfs.list_files(bucket.url, **options))
-                requests[name] = max(bucket.requests()["list"], requests.get(name, 0))
-                return count
-
-            return run
-
-        serial = "its pages in turn"
-        rivals = {OURS: listing(OURS), serial: listing(serial, walkers=0, concurrency=1)}
-        seconds = race(rivals, rounds, once=[serial])
-    print_ratios("200,000 keys under one prefix, 100 ms a page", seconds, OURS)
-    print(f"  most requests: {requests}", flush=True)
+        rivals = {
+            OURS: lambda: len(_listing(bucket)),
+            serial: lambda: len(_listing(bucket, walkers=0, concurrency=1)),
+        }
+        seconds = race(rivals, 3, once=[serial])
+    yield from beside_each("list GCS, one prefix", seconds, {serial: 5})
 
 
-def gcs_past_the_cap(rounds: int) -> None:
+def gcs_past_the_cap() -> Figures:
     """gcsfs's own listing stops at ten million."""
-    count = 10_000_500
+    count = scaled(10_000_500)
+
+    def listed() -> int:
+        index = _listing(bucket)
+        is_whole = (len(index), index.relpath(-1)) == (count, f"{count - 1:09d}")
+        require(is_whole, f"listed {len(index):,} of {count:,} keys")
+        return count
+
     with mock_server("gs") as make:
-        bucket, started = make(count), time.perf_counter()
-        index = pfs.list_files(bucket.url, storage_options=bucket.options, progress=False)
-    if (len(index), index.relpath(-1)) != (count, f"{count - 1:09d}"):
-        raise SystemExit(f"listed {len(index):,} of {count:,} keys")
-    print(f"\nAll {count:,} keys of one folder, in {time.perf_counter() - started:.0f} s")
-
-
-def main() -> None:
-    cases = {case.__name__: case for case in (shuffled, stream, gcs, gcs_past_the_cap)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(cases)}; by default all")
-    parser.add_argument("--rounds", type=int, default=3)
-    arguments = parser.parse_args()
-    if set(arguments.cases) - set(cases):
-        parser.error(f"the cases are {', '.join(cases)}")
-    isolate_from_accounts()
-    os.environ.update(NO_GCE_CHECK="true", GCSFS_NO_TELEMETRY="1")
-    for name in arguments.cases or cases:
-        cases[name](arguments.rounds)
-
-
-if __name__ == "__main__":
-    main()
+        bucket = make(count)
+        yield amount(f"list GCS, {count:,} keys", timed(listed).seconds, "s")

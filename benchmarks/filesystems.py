@@ -1,50 +1,50 @@
-"""Count requests on real NFS and MooseFS: python -m benchmarks.filesystems [Nfs] [MooseFs]
+"""Count requests on real NFS and MooseFS. Each lister gets a new mount."""
 
-Each lister gets a new mount. Needs root, and the programs in .ci/programs.txt.
-"""
-
-import sys
-from typing import Any, Dict
+from typing import Any, Dict, List
 
 from tests.tools.filesystems import sandbox
 
-MOUNTS = {"Nfs": [["vers=3,actimeo=3600"], ["vers=4.2,actimeo=3600"]], "MooseFs": [[]]}
-TREES = {"flat": "1 folder of 10,000 files", "classes": "8 folders of 1,300 files"}
-OURS: Dict[str, Dict[str, Any]] = {
-    "list_files": {},
-    "list_files, sizes": {"stat": True},
-    "list_files, trust_extensions": {"extensions": "jpg", "trust_extensions": True},
+from .figures import Figures, amount, ratio
+from .settings import scaled
+from .timing import require
+
+_OPTIONS: Dict[str, Dict[str, Any]] = {
+    "sizes": {"stat": True},
+    "trust_extensions": {"extensions": "jpg", "trust_extensions": True},
 }
-PEERS = {"find": "-type f", "find, sizes": "-type f -size -9G"}
 
 
-def count(server: Any, mount: Any, root: str) -> None:
-    for name in [*OURS, *PEERS]:
+def _counted(server: Any, name: str, mount: List[str]) -> Figures:
+    def ours(root: str, files: int, **options: Any) -> int:
         server.mount(*mount)
-        if name in OURS:
-            listing = server.list(root, **OURS[name])
-            files, requests = len(listing.files), listing.requests
-        else:
-            printed, requests = server.cost(f"find {root} {PEERS[name]} | wc -l")
-            files = int(printed)
-        total = sum(requests.values())
-        print(f"  {name:<30} {files:,} files {total:7,} requests {dict(requests)}", flush=True)
+        listing = server.list(f"$CLIENT/{root}", **options)
+        require(len(listing.files) == files, f"listed {len(listing.files):,} of {files:,} files")
+        return sum(listing.requests.values())
+
+    def find(root: str) -> int:
+        server.mount(*mount)
+        return sum(server.cost(f"find $CLIENT/{root} -type f | wc -l")[1].values())
+
+    flat = scaled(10_000)
+    yield ratio(f"{name}, one folder", ours("flat", flat), "find", find("flat"), "", least=1)
+    for label, options in _OPTIONS.items():
+        yield amount(f"{name}, one folder, {label}", ours("flat", flat, **options), most=40)
+    classes = ours("classes", 8 * scaled(1300))
+    yield ratio(f"{name}, 8 folders", classes, "find", find("classes"), "", least=1)
 
 
-def main() -> None:
-    for kind in sys.argv[1:] or list(MOUNTS):
-        obstacle = sandbox.obstacle(kind)
-        if obstacle:
-            raise SystemExit(obstacle)
-        with sandbox.started(kind) as server:
-            server.fill("flat", 10_000)
-            for number in range(8):
-                server.fill(f"classes/{number}", 1300)
-            for tree, title in TREES.items():
-                for mount in MOUNTS[kind]:
-                    print(f"\n{kind} {mount}, Linux {server.shell('uname -r').strip()}: {title}")
-                    count(server, mount, f"$CLIENT/{tree}")
+def _served(kind: str, mounts: Dict[str, List[str]]) -> Figures:
+    with sandbox.started(kind) as server:
+        server.fill("flat", scaled(10_000))
+        for number in range(8):
+            server.fill(f"classes/{number}", scaled(1300))
+        for name, mount in mounts.items():
+            yield from _counted(server, f"requests on {name}", mount)
 
 
-if __name__ == "__main__":
-    main()
+def nfs() -> Figures:
+    return _served("Nfs", {f"NFS v{v}": [f"vers={v},actimeo=3600"] for v in ("3", "4.2")})
+
+
+def moosefs() -> Figures:
+    return _served("MooseFs", {"MooseFS": []})

@@ -1,17 +1,12 @@
-"""ImageFolder beside torchvision's: python -m benchmarks.imagefolder [build] [memory] [samples]
+"""ImageFolder beside torchvision's."""
 
-Needs torchvision, and for the slow mount root and /dev/fuse. Memory is measured in forked
-children, so that both start from the same imports and neither sees the other's leftovers.
-"""
-
+import functools
 import gc
 import multiprocessing
 import os
-import statistics
-import sys
 import time
 import zlib
-from typing import Any, Callable, Dict, List, Tuple
+from typing import Any, Optional, Tuple
 
 import numpy as np
 import PIL.Image
@@ -19,35 +14,29 @@ import torch
 import torchvision
 
 import parallel_fs_dataset as pfs
-from tests.tools import slowfs
 
+from .figures import OURS, Figures, amount, beside_each, ratio
 from .loading import WithGrowth
-from .memory import _field, in_use
-from .timing import print_ratios, race
-from .trees import tree, workspace
+from .processes import in_use, watched
+from .settings import scaled
+from .timing import Timed, race
+from .trees import kept, slow_mount, tree
 
-OURS = "pfs.ImageFolder"
-RIVALS = {OURS: pfs.ImageFolder, "torchvision": torchvision.datasets.ImageFolder}
-WORKERS = 2
+PEER = "torchvision"
+RIVALS = {OURS: pfs.ImageFolder, PEER: torchvision.datasets.ImageFolder}
 FORK = multiprocessing.get_context("fork")
 
 
-def build() -> None:
-    """Each dataset is freed before the next is built, and outside the timing, unlike in a race."""
-    root = tree("wide")
-    seconds: Dict[str, List[float]] = {name: [] for name in RIVALS}
-    checksums = set()
-    for _ in range(5):
-        for name, make in RIVALS.items():
-            started = time.perf_counter()
-            dataset = make(root)
-            seconds[name].append(time.perf_counter() - started)
-            checksums.add(hash((*dataset.classes, *dataset.samples)))
-            del dataset
-    if len(checksums) != 1:
-        raise SystemExit("the samples differ")
-    medians = {name: statistics.median(times) for name, times in seconds.items()}
-    print_ratios("building on 1,000,000 files (target: 7x)", medians, OURS)
+def _built(make: Any, root: str) -> Timed:
+    """The dataset is checked and freed off the clock."""
+    started = time.perf_counter()
+    dataset = make(root)
+    return Timed(time.perf_counter() - started, hash((*dataset.classes, *dataset.samples)))
+
+
+def build() -> Figures:
+    rivals = {name: functools.partial(_built, make, tree("wide")) for name, make in RIVALS.items()}
+    yield from beside_each("build ImageFolder", race(rivals, 3), {PEER: 7})
 
 
 def _build_and_go_through(make: Any, root: str, pipe: Any) -> None:
@@ -57,106 +46,83 @@ def _build_and_go_through(make: Any, root: str, pipe: Any) -> None:
     pipe.send("built")
     pipe.recv()
     growth = WithGrowth()
+    options = {"collate_fn": growth, "worker_init_fn": growth.begin}
     loader = torch.utils.data.DataLoader(
-        dataset, 256, True, num_workers=WORKERS, collate_fn=growth, worker_init_fn=growth.begin
+        dataset, 256, True, num_workers=2, multiprocessing_context=FORK, **options
     )
     pipe.send(max(grown for _, grown in loader))
 
 
-def _memory_of(make: Any, root: str) -> Tuple[int, int, int]:
-    """Return the bytes kept, the peak while building, walkers included, and a worker's growth."""
+def _memory_of(make: Any, root: str) -> Tuple[float, ...]:
+    """Return the MB kept, the peak while building, walkers included, and a worker's growth.
+
+    Each is built in a forked child, so that both start from the same imports. This process counts
+    too, because a page that the child copies also raises this process's share of it.
+    """
     pipe, theirs = FORK.Pipe()
     child = FORK.Process(target=_build_and_go_through, args=(make, root, theirs))
     child.start()
     theirs.close()
     pipe.recv()
-
-    def used() -> int:
-        # With this process, as a page that a child copies also raises its share here.
-        return in_use(child.pid) + _field("/proc/self/smaps_rollup", "Pss_Anon")
-
-    before = peak = used()
-    pipe.send("build")
-    while not pipe.poll(0.002):
-        peak = max(peak, used())
-    pipe.recv()
-    kept = used()
+    with watched([os.getpid()], 0.002, proportional=True) as samples:
+        pipe.send("build")
+        pipe.recv()
+    samples.append(in_use([os.getpid()], proportional=True))
     pipe.send("go through")
     growth = pipe.recv()
     child.join()
-    return kept - before, max(peak, kept) - before, growth
+    return (samples[-1] - samples[0]) / 1e6, (max(samples) - samples[0]) / 1e6, growth / 1e6
 
 
-def memory() -> None:
+def memory() -> Figures:
     root = tree("wide")
     for make in RIVALS.values():
         make(tree("hundred"))  # for what they import on first use
     gc.collect()
     ours, theirs = (_memory_of(make, root) for make in RIVALS.values())
-    labels = ["kept (target: 6x)", "peak while building", "a worker's growth (target: 5 MB)"]
-    print(f"\n{'memory for 1,000,000 files':<36} {'ours':>8} {'theirs':>11}")
-    for label, one, other in zip(labels, ours, theirs):
-        print(f"  {label:<34} {one / 1e6:5.1f} MB {other / 1e6:8.1f} MB {other / one:6.1f}x")
+    yield ratio("ImageFolder's memory", ours[0], PEER, theirs[0], "MB", least=6)
+    yield ratio("its peak while building", ours[1], PEER, theirs[1], "MB")
+    yield amount("worker's growth, ImageFolder", ours[2], "MB", most=5)
+    yield amount("worker's growth, torchvision's", theirs[2], "MB")
 
 
-def images(side: int, count: int) -> str:
-    """Return the root of a tree of JPEGs in 10 classes, making it if need be."""
-    root = os.path.join(workspace(), f"images-{side}-{count}")
-    if not os.path.isdir(root):
+def _images(side: int, count: int) -> str:
+    """Return the root of a tree of JPEGs in 10 classes."""
+
+    def write(root: str) -> None:
         noise = np.random.RandomState(0)
-        for number in range(count):
+        for number in range(scaled(count)):
             coarse = PIL.Image.fromarray(noise.randint(0, 256, (side // 4,) * 2 + (3,), "uint8"))
-            folder = os.path.join(root + ".partial", f"n{number % 10}")
-            os.makedirs(folder, exist_ok=True)
-            coarse.resize((side, side)).save(f"{folder}/{number:06d}.jpg")
-        os.rename(root + ".partial", root)
-    return root
+            os.makedirs(f"{root}/n{number % 10}", exist_ok=True)
+            coarse.resize((side, side)).save(f"{root}/n{number % 10}/{number:06d}.jpg")
+
+    return kept(f"images-{side}-{count}", write)
 
 
-def _epochs(title: str, root: str, rounds: int, workers: int = WORKERS) -> None:
-    """Time a shuffled epoch of each. The count that they must agree on is a checksum."""
+def _epoch(dataset: Any) -> int:
+    """Go through a shuffled epoch with 2 workers, and return its checksum."""
+    order, checksum = torch.Generator().manual_seed(0), 0
+    for pictures, targets in torch.utils.data.DataLoader(
+        dataset, 128, True, num_workers=2, generator=order, multiprocessing_context=FORK
+    ):
+        checksum = zlib.crc32(pictures.numpy(), zlib.crc32(targets.numpy(), checksum))
+    return checksum
 
-    def epoch(dataset: Any) -> Callable[[], int]:
-        def run() -> int:
-            order, checksum = torch.Generator().manual_seed(0), 0
-            loader = torch.utils.data.DataLoader(
-                dataset, 128, True, num_workers=workers, generator=order
-            )
-            for pictures, targets in loader:
-                checksum = zlib.crc32(pictures.numpy(), zlib.crc32(targets.numpy(), checksum))
-            return checksum
 
-        return run
-
+def _epochs(title: str, root: str, target: Optional[float], once: bool = False) -> Figures:
     transform = torchvision.transforms.PILToTensor()
     datasets = {name: make(root, transform) for name, make in RIVALS.items()}
-    seconds = race({name: epoch(dataset) for name, dataset in datasets.items()}, rounds)
-    print(f"\n{title}, {workers} worker(s)")
-    for name, taken in seconds.items():
-        rate = len(datasets[name]) / taken
-        print(f"  {name:<34} {rate:8,.0f} samples/s {taken / seconds[OURS]:7.2f}x", flush=True)
+    rivals = {name: functools.partial(_epoch, dataset) for name, dataset in datasets.items()}
+    seconds = race(rivals, 3, once=[PEER] * once)
+    return beside_each(title, seconds, {PEER: target}, len(datasets[OURS]))
 
 
-def samples() -> None:
-    small, large = images(64, 8192), images(256, 2048)
-    _epochs("local disk, 64 x 64 pixels (target: 1x)", small, 5)
-    _epochs("local disk, 256 x 256 pixels (target: 1x)", large, 3)
-    obstacle = slowfs.obstacle()
-    if obstacle:
-        raise SystemExit(obstacle)
-    with slowfs.mounted(slowfs.build(workspace()), workspace(), latency_ms=2) as mount:
-        for side, workers in [(64, 1), (64, 2), (256, 2)]:
-            root = os.path.join(mount.path, os.path.basename(images(side, 2048)))
-            _epochs(f"2 ms mount, {side} x {side} pixels (target: 8x)", root, 1, workers)
+def on_disk() -> Figures:
+    for side, count in [(64, 8192), (256, 2048)]:
+        yield from _epochs(f"JPEGs of {side} px", _images(side, count), 1)
 
 
-def main() -> None:
-    # Memory comes first: afterwards the heap has free room that would hide growth.
-    parts = {"memory": memory, "build": build, "samples": samples}
-    for name, part in parts.items():
-        if name in (sys.argv[1:] or parts):
-            part()
-
-
-if __name__ == "__main__":
-    main()
+def on_mount() -> Figures:
+    for side in (64, 256):
+        with slow_mount(_images(side, 2048), latency_ms=2) as mount:
+            yield from _epochs(f"JPEGs of {side} px, 2 ms mount", mount.path, 8, once=True)

@@ -1,144 +1,110 @@
-"""Time listing against its peers: python -m benchmarks.listing [CASE ...]
+"""Listing local trees. Ours is the finished, sorted index; the commands print unsorted names."""
 
-Ours is the finished, sorted index; fd, bfs and find print unsorted names into a pipe. Each line
-gives the median seconds, and how many times longer that is than ours.
-"""
-
-import argparse
-import compileall
 import os
 import subprocess
-import sys
-from typing import Any, Callable, Dict, Mapping
+from typing import Any, Dict, Mapping
+from unittest import mock
 
 import parallel_fs_dataset as pfs
-from tests.tools import slowfs
 
-from . import chart, peers
-from .peers import Rival
-from .timing import print_ratios, race
-from .trees import tree, workspace
+from . import chart, peers, settings
+from .figures import OURS, Figures, beside_each, ratio
+from .peers import beside_the_fastest
+from .processes import in_new_process
+from .timing import Rival, Timed, race, timed
+from .trees import slow_mount, tree
 
-OURS = "parallel_fs_dataset"
 TITLES = {
-    "wide": "1,000 directories x 1,000 files",
-    "tiny": "52,000 directories, 200,000 files",
-    "flat": "1 directory of 1,000,000 files",
-    "lopsided": "402,000 files, nearly all in one deep branch",
+    "wide": "1,000 x 1,000",
+    "tiny": "52,000 small folders",
+    "flat": "one folder",
+    "lopsided": "one deep branch",
     "hundred": "100 files",
 }
 
 
-class Cases:
-    def __init__(self, rounds: int, chart_path: str, quick: bool) -> None:
-        self._rounds = rounds
-        self._quick = quick
-        self._chart_path = chart_path
+def ours(root: str, **options: Any) -> Rival:
+    return lambda: len(pfs.list_files(root, progress=False, **options))
 
-    def _run(
-        self, title: str, rivals: Mapping[str, Rival], slow: Mapping[str, Rival] = {}
-    ) -> Dict[str, float]:
-        rivals[OURS]()  # warms the page cache
-        seconds = race({**rivals, **slow}, self._rounds, once=slow)
-        print_ratios(title, seconds, OURS)
-        return seconds
 
-    def _shape(self, name: str) -> Dict[str, float]:
+def _warm_race(
+    rivals: Mapping[str, Rival], rounds: int = 5, slow: Mapping[str, Rival] = {}
+) -> Dict[str, float]:
+    rivals[OURS]()  # warms the page cache
+    return race({**rivals, **slow}, rounds, once=slow)
+
+
+def wide() -> Figures:
+    root = tree("wide")
+    rivals = {OURS: ours(root), **peers.commands(root), "the kernel": peers.kernel(root)}
+    seconds = _warm_race(rivals, 7, peers.python_listers(root))
+    targets = {**dict.fromkeys(peers.COMMANDS, 2), "the kernel": 0.67, "sorted os.walk": 6}
+    yield from beside_each("list " + TITLES["wide"], seconds, targets)
+    if settings.chart:
+        del seconds["the kernel"]
+        with open(settings.chart, "w") as file:
+            file.write(chart.draw("Listing 1,000,000 files in 1,000 folders", seconds, OURS))
+
+
+def shapes() -> Figures:
+    for name, target in {"tiny": 1.1, "flat": 1.3, "lopsided": None, "hundred": None}.items():
         root = tree(name)
-        rivals = {OURS: ours(root), **peers.commands(root), "kernel alone": peers.kernel(root)}
-        return self._run(TITLES[name], rivals, {} if self._quick else peers.python_listers(root))
+        seconds = _warm_race({OURS: ours(root), **peers.commands(root)})
+        yield beside_the_fastest("list " + TITLES[name], seconds, target)
 
-    def wide(self) -> None:
-        seconds = self._shape("wide")
-        if self._chart_path:
-            del seconds["kernel alone"]
-            with open(self._chart_path, "w") as file:
-                file.write(chart.draw("Listing 1,000,000 files in 1,000 folders", seconds, OURS))
 
-    def tiny(self) -> None:
-        self._shape("tiny")
+def options() -> Figures:
+    root = tree("wide")
+    rivals = {OURS: ours(root, stat=True), "fd": peers.fd(root, "--size", "-1k")}
+    yield beside_the_fastest("list with sizes", _warm_race(rivals, 3), 2)
+    rivals = {OURS: ours(root, extensions="jpg"), "fd": peers.fd(root, "--extension", "jpg")}
+    yield beside_the_fastest("list with an extension", _warm_race(rivals, 3))
+    rivals = {
+        OURS: ours(root, include="img_*.jpg", exclude="*7.jpg"),
+        "fd": peers.fd(root, "--extension", "jpg", "--exclude", "*7.jpg"),
+        **peers.finds(root, "-name", "img_*.jpg", "!", "-name", "*7.jpg"),
+    }
+    yield beside_the_fastest("list with include and exclude", _warm_race(rivals, 3), 1.7)
 
-    def flat(self) -> None:
-        self._shape("flat")
 
-    def lopsided(self) -> None:
-        self._shape("lopsided")
+def timed_listing(root: str) -> Timed:
+    """Time a process's second listing, which has nothing left to import."""
+    ours(root, max_depth=1)()
+    return timed(ours(root))
 
-    def hundred(self) -> None:
-        self._shape("hundred")
 
-    def sizes(self) -> None:
-        root = tree("wide")
-        rivals = {OURS: ours(root, stat=True), "fd": peers.fd(root, "--size", "-1k")}
-        self._run(f"{TITLES['wide']}, with sizes", rivals)
+def pure_python() -> Figures:
+    root = tree("wide")
+    rivals = {OURS: lambda: in_new_process(timed_listing, root, interval=60).result}
+    with mock.patch.dict(os.environ, PFSD_PURE_PYTHON="1"):
+        seconds = race({**rivals, **peers.commands(root)}, 3)
+    yield beside_the_fastest("list without the C scanner", seconds)
 
-    def filters(self) -> None:
-        root = tree("wide")
-        rivals = {OURS: ours(root, extensions="jpg"), "fd": peers.fd(root, "--extension", "jpg")}
-        self._run(f"{TITLES['wide']}, an extension", rivals)
-        rivals = {
-            OURS: ours(root, include="img_*.jpg", exclude="*7.jpg"),
-            "fd": peers.fd(root, "--extension", "jpg", "--exclude", "*7.jpg"),
-            **peers.finds(root, "-name", "img_*.jpg", "!", "-name", "*7.jpg"),
-        }
-        self._run(f"{TITLES['wide']}, include and exclude", rivals)
 
-    def mount(self) -> None:
-        if slowfs.obstacle():
-            print(f"\nleft out: {slowfs.obstacle()}")
-            return
-        for latency_ms in (2, 5):
-            with slowfs.mounted(slowfs.build(workspace()), tree("mount"), latency_ms) as mount:
-                root = mount.path
-                rivals = {OURS: ours(root), "fd -j64": peers.fd(root, "-j64")}
-                title = f"200 directories x 250 files, {latency_ms} ms a request"
-                self._run(title, rivals, {"fd": peers.fd(root)})
+def large_parent() -> Figures:
+    import torch
 
-    def cold(self) -> None:
-        if os.geteuid() != 0:
-            print("\nleft out: dropping the page cache needs root")
-            return
-        for name in ("tiny", "wide"):
-            root = tree(name)
-            rivals = {OURS: ours(root), "fd -j64": peers.fd(root, "-j64")}
-            slow = {} if self._quick else peers.commands(root)
-            seconds = race({**rivals, **slow}, self._rounds, once=slow, before=_drop_caches)
-            print_ratios(f"{TITLES[name]}, cold page cache", seconds, OURS)
+    weights, root = torch.ones(settings.scaled(1 << 30)), tree("wide")
+    seconds = _warm_race({OURS: ours(root), **peers.commands(root)})
+    yield beside_the_fastest(f"list from torch and {weights.nbytes >> 30} GB", seconds, 1.7)
 
-    def trainer(self) -> None:
-        import torch
 
-        weights = torch.ones(1 << 30)
-        root = tree("wide")
-        title = f"{TITLES['wide']}, from a process with torch and {weights.nbytes >> 30} GB"
-        self._run(title, {OURS: ours(root), **peers.commands(root)})
+def mount() -> Figures:
+    for latency_ms, targets in {2: {"fd": 4}, 5: {"fd": 4, "fd -j64": 1}}.items():
+        with slow_mount(tree("mount"), latency_ms) as mounted:
+            rivals = {OURS: ours(mounted.path), "fd -j64": peers.fd(mounted.path, "-j64")}
+            seconds = _warm_race(rivals, 5, {"fd": peers.fd(mounted.path)})
+        yield from beside_each(f"list a {latency_ms} ms mount", seconds, targets)
 
 
 def _drop_caches() -> None:
     subprocess.run("sync; echo 3 > /proc/sys/vm/drop_caches", shell=True, check=True)
 
 
-def ours(root: str, **options: Any) -> Callable[[], int]:
-    return lambda: len(pfs.list_files(root, progress=False, **options))
-
-
-def main() -> None:
-    known = [name for name in vars(Cases) if not name.startswith("_")]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"of {', '.join(known)}; by default the first 3")
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--chart", default="", metavar="SVG", help="draw the wide case")
-    parser.add_argument("--quick", action="store_true", help="leave out the listers in Python")
-    arguments = parser.parse_args()
-    if set(arguments.cases) - set(known):
-        parser.error(f"the cases are {', '.join(known)}")
-    subprocess.run([sys.executable, "-m", "parallel_fs_dataset", "--version"], check=True)
-    subprocess.run([peers.program("fd", "fdfind"), "--version"], check=True)
-    compileall.compile_dir(os.path.dirname(pfs.__file__), quiet=1)  # as an installation has it
-    cases = Cases(arguments.rounds, arguments.chart, arguments.quick)
-    for name in arguments.cases or known[:3]:
-        getattr(cases, name)()
-
-
-if __name__ == "__main__":
-    main()
+def cold() -> Figures:
+    for name, target in {"tiny": 1, "wide": None}.items():
+        root = tree(name)
+        rivals = {OURS: ours(root), "fd -j64": peers.fd(root, "-j64")}
+        seconds = race(rivals, 3, before=_drop_caches)
+        measure = f"list {TITLES[name]}, cold"
+        yield ratio(measure, seconds[OURS], "fd -j64", seconds["fd -j64"], least=target)

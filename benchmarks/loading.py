@@ -1,9 +1,5 @@
-"""A DataLoader worker's memory, beside a plain list of paths: python -m benchmarks.loading
+"""A DataLoader worker's memory, and the rivals that the other benchmarks of datasets share."""
 
-The other benchmarks of datasets share these rivals.
-"""
-
-import multiprocessing
 import os
 import zlib
 from typing import Any, Callable, Dict, List, Tuple
@@ -12,10 +8,12 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset
 
 import parallel_fs_dataset as pfs
 
-from .memory import _field
+from .figures import Figures, amount
+from .processes import in_new_process, private_bytes
+from .timing import require
 from .trees import tree
 
-PLAIN = "plain list of paths"
+PLAIN = "open().read()"
 BATCH_SIZE = 128
 
 
@@ -42,8 +40,8 @@ class PlainDataset(Dataset):
 
 
 RIVALS: Dict[str, Callable[..., Any]] = {
-    "pfs.Dataset": lambda *given, read: pfs.Dataset(*given, read=read, target="folder"),
-    "pfs.IterableDataset": lambda *given, read: pfs.IterableDataset(
+    "Dataset": lambda *given, read: pfs.Dataset(*given, read=read, target="folder"),
+    "stream": lambda *given, read: pfs.IterableDataset(
         *given, read=read, target="folder", shuffle=True, batch_size=BATCH_SIZE
     ),
     PLAIN: PlainDataset,
@@ -65,10 +63,6 @@ def loader_of(dataset: Any, workers: int, **options: Any) -> DataLoader:
     return DataLoader(dataset, BATCH_SIZE, shuffle, num_workers=workers, **options)
 
 
-def private_bytes() -> int:
-    return _field("/proc/self/smaps_rollup", "Private_Dirty")
-
-
 class WithGrowth:
     """Collates a batch into its checksum, and now and then its worker's growth since it began."""
 
@@ -83,29 +77,19 @@ class WithGrowth:
         return checksum(batch), private_bytes() - self._start if self._batches % 100 == 0 else 0
 
 
-def _epoch_of_paths(name: str, sender: Any) -> None:
-    dataset, growth = RIVALS[name](tree("wide"), len, read="path"), WithGrowth()
+def epoch_of_paths(name: str, root: str) -> Tuple[int, int]:
+    dataset, growth = RIVALS[name](root, len, read="path"), WithGrowth()
     options = {"collate_fn": growth, "worker_init_fn": growth.begin}
     checksums, grown = zip(*loader_of(dataset, 2, multiprocessing_context="fork", **options))
-    sender.send((sum(checksums), max(grown)))
+    return sum(checksums), max(grown)
 
 
-def main() -> None:
+def worker_growth() -> Figures:
     """Each rival gets a process of its own, so that none has the heap that another left."""
-    context, checksums = multiprocessing.get_context("fork"), set()
-    print("\na forked worker's private memory: growth in an epoch of 1,000,000 paths")
+    checksums = set()
     for name in RIVALS:
-        receiver, sender = context.Pipe(duplex=False)
-        with sender:
-            child = context.Process(target=_epoch_of_paths, args=(name, sender))
-            child.start()
-        total, grown = receiver.recv()
-        child.join()
+        total, grown = in_new_process(epoch_of_paths, name, tree("wide"), interval=60).result
         checksums.add(total)
-        print(f"  {name:<22} {grown / 1e6:9.1f} MB", flush=True)
-    if len(checksums) != 1:
-        raise SystemExit("the samples differ")
-
-
-if __name__ == "__main__":
-    main()
+        label, most = ("a list of paths", None) if name == PLAIN else (name, 5)
+        yield amount(f"worker's growth, {label}", grown / 1e6, "MB", most=most)
+    require(len(checksums) == 1, "the samples differ")

@@ -1,46 +1,58 @@
-"""The listers to beat. Each function takes a root and returns a rival for ``timing.race``."""
+"""The listers to beat. Each function takes a root and returns rivals for ``timing.race``."""
 
 import functools
 import multiprocessing
 import os
 import shutil
 import subprocess
-from typing import Callable, Dict, List, Tuple
+from typing import Callable, Dict, List, Mapping, Optional, Tuple
 
-from .timing import count_lines
+from .figures import OURS, Figure, ratio
+from .timing import Rival, count_lines
 from .trees import workspace
 
-Rival = Callable[[], int]
+COMMANDS = ("fd", "bfs", "find")
 
 
-def program(*names: str) -> str:
-    for path in filter(None, map(shutil.which, names)):
-        return path
-    raise SystemExit(f"{names[0]} is not installed; the benchmark needs fd, bfs, find and cc")
+def program(name: str) -> Optional[str]:
+    return shutil.which(name) or shutil.which({"fd": "fdfind"}.get(name, name))  # Debian's name
+
+
+def compiled(name: str) -> str:
+    """Build a C program of this folder, and return its path."""
+    built = os.path.join(workspace(), name)
+    source = os.path.join(os.path.dirname(__file__), name + ".c")
+    subprocess.run(["cc", "-O2", "-pthread", "-o", built, source], check=True)
+    return built
 
 
 def fd(root: str, *options: str) -> Rival:
-    command = [program("fd", "fdfind"), "--unrestricted", "--type", "f", *options, ".", root]
+    command = [program("fd"), "--unrestricted", "--type", "f", *options, ".", root]
     return lambda: count_lines(command)
 
 
 def finds(root: str, *tests: str) -> Dict[str, Rival]:
     return {
-        name: functools.partial(count_lines, [program(name), root, "-type", "f", *tests])
-        for name in ("bfs", "find")
+        name: functools.partial(count_lines, [name, root, "-type", "f", *tests])
+        for name in filter(program, ["bfs", "find"])
     }
 
 
 def commands(root: str) -> Dict[str, Rival]:
-    return {"fd": fd(root), **finds(root)}
+    """Return those of fd, bfs and find that are installed."""
+    return {**({"fd": fd(root)} if program("fd") else {}), **finds(root)}
+
+
+def beside_the_fastest(
+    measure: str, seconds: Mapping[str, float], target: Optional[float] = None, ours: str = OURS
+) -> Figure:
+    fastest = min((name for name in COMMANDS if name in seconds), key=seconds.__getitem__)
+    return ratio(measure, seconds[ours], fastest, seconds[fastest], least=target)
 
 
 def kernel(root: str) -> Rival:
-    built = os.path.join(workspace(), "kernel")
-    source = os.path.join(os.path.dirname(__file__), "kernel.c")
-    subprocess.run([program("cc"), "-O2", "-pthread", "-o", built, source], check=True)
     directories = subprocess.check_output(["find", root, "-type", "d", "-print0"])
-    command = [built, str(len(os.sched_getaffinity(0)))]
+    command = [compiled("kernel"), str(len(os.sched_getaffinity(0)))]
     return lambda: int(subprocess.check_output(command, input=directories))
 
 

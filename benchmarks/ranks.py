@@ -1,29 +1,27 @@
-"""Time 1, 2 and 4 ranks on slow storage: python -m benchmarks.ranks [mpi] [gloo] [s3]
+"""Four ranks beside one, on slow storage.
 
-It needs root for the mount, mpi4py and MPICH for mpi, torch for gloo, and torch and s3fs for s3.
 Each rank may have the same few requests in flight, as a Lustre client may. A time runs from the
 call until every rank has the index, so it includes connecting them.
 """
 
 import functools
 import importlib
-import os
 import sys
-import tempfile
-from typing import Any, Callable, Dict, Tuple
+from typing import Any, Callable, Dict, Optional, Tuple
 
 import parallel_fs_dataset as pfs
 from tests.support.s3 import slow_server
 from tests.tools import ranks, slowfs
 
-from .timing import print_ratios, race
-from .trees import tree
+from .figures import Figure, Figures, ratio
+from .listing import TITLES
+from .settings import scaled
+from .timing import race, require
+from .trees import slow_mount, tree
 
-SIZES = (4, 2, 1)
+SIZES = (4, 1)
 CONCURRENCY = 4
 MOUNT_MS, S3_MS = 5, 200
-S3_KEYS = 200_000
-LAUNCHERS = {"mpi": ranks.under_mpiexec, "gloo": ranks.under_torchrun, "s3": ranks.under_torchrun}
 
 _groups: Dict[int, Any] = {}
 
@@ -46,57 +44,49 @@ def list_in_group(root: str, size: int, **options: Any) -> Tuple[int, int, str]:
     return len(index), index.stats.directories, index[len(index) // 2]
 
 
-def listed(job: ranks.Job, root: str, size: int, **options: Any) -> Tuple[int, int, str]:
+def _listed(job: ranks.Job, root: str, size: int, **options: Any) -> Tuple[int, int, str]:
     answers = set(job.call(list_in_group, root, size, ranks=range(size), **options))
-    if len(answers) != 1 or not isinstance(next(iter(answers)), tuple):
-        raise SystemExit(f"the ranks answered {answers}")
+    agree = len(answers) == 1 and isinstance(next(iter(answers)), tuple)
+    require(agree, f"the ranks answered {answers}")
     return answers.pop()
 
 
-def on_mount(job: ranks.Job, mount: slowfs.Mount, size: int) -> int:
-    files, directories, _ = listed(job, mount.path, size)
+def _on_mount(job: ranks.Job, mount: slowfs.Mount, size: int) -> int:
+    files, directories, _ = _listed(job, mount.path, size)
     opened = mount.requests()["opendir"]
-    if opened != directories:
-        raise SystemExit(f"{size} rank(s) opened {opened:,} directories of {directories:,}")
+    require(opened == directories, f"{size} rank(s) opened {opened} directories of {directories}")
     return files
 
 
-def compare(title: str, rival: Callable[[int], int]) -> None:
-    rivals = {f"{size} rank(s)": functools.partial(rival, size) for size in SIZES}
-    print_ratios(title, race(rivals, rounds=1), "4 rank(s)")
+def _compared(title: str, rival: Callable[[int], int], target: Optional[float]) -> Figure:
+    rivals = {str(size): functools.partial(rival, size) for size in SIZES}
+    seconds = race(rivals, rounds=3, once=["1"])
+    return ratio(f"4 ranks, {title}", seconds["4"], "1 rank", seconds["1"], least=target)
 
 
-def time_mounts(job: ranks.Job, transport: str) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        program = slowfs.build(folder)
-        for name in ("wide", "lopsided"):
-            with slowfs.mounted(program, tree(name), MOUNT_MS) as mount:
-                title = f"{transport}: {name}, {MOUNT_MS} ms a request, each directory opened once"
-                compare(title, functools.partial(on_mount, job, mount))
+def _mounts(job: ranks.Job, transport: str) -> Figures:
+    job.call(make_groups)
+    for name in ("wide", "lopsided"):
+        with slow_mount(tree(name), MOUNT_MS) as mount:
+            rival = functools.partial(_on_mount, job, mount)
+            yield _compared(f"{transport}, {TITLES[name]}", rival, 3)
 
 
-def time_s3(job: ranks.Job) -> None:
-    with slow_server() as bucket:
-        in_bucket = functools.partial(listed, job, bucket.url, storage_options=bucket.options)
+def mpi() -> Figures:
+    with ranks.under_mpiexec(max(SIZES)) as job:
+        yield from _mounts(job, "MPI")
+
+
+def gloo() -> Figures:
+    with ranks.under_torchrun(max(SIZES)) as job:
+        yield from _mounts(job, "gloo")
+
+
+def s3() -> Figures:
+    with ranks.under_torchrun(max(SIZES)) as job, slow_server() as bucket:
+        job.call(make_groups)
+        in_bucket = functools.partial(_listed, job, bucket.url, storage_options=bucket.options)
         bucket.serve(f"{number // 50}/{number}" for number in range(500))
         in_bucket(max(SIZES))  # imports s3fs
-        bucket.serve((f"{number:09d}.jpg" for number in range(S3_KEYS)), latency_ms=S3_MS)
-        title = f"gloo: one S3 prefix of {S3_KEYS:,} keys, {S3_MS} ms a request"
-        compare(title, lambda size: in_bucket(size)[0])
-
-
-def main() -> None:
-    os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    for part in sys.argv[1:] or LAUNCHERS:
-        with LAUNCHERS[part](max(SIZES)) as job:
-            job.call(make_groups)
-            if part == "s3":
-                time_s3(job)
-            else:
-                time_mounts(job, part)
-
-
-if __name__ == "__main__":
-    from benchmarks import ranks as importable  # the ranks cannot find a function of __main__
-
-    importable.main()
+        bucket.serve((f"{number:09d}.jpg" for number in range(scaled(200_000))), latency_ms=S3_MS)
+        yield _compared("gloo, one S3 prefix", lambda size: in_bucket(size)[0], None)

@@ -1,9 +1,5 @@
-"""Time a cached listing against fd, and against listing anew: ``python -m benchmarks.refresh``.
+"""A cached listing. Each timed call opens and checks the cache file afresh: no index is kept."""
 
-Each timed call opens and checks the cache file afresh, in this process: no index is kept.
-"""
-
-import argparse
 import os
 import tempfile
 from typing import Any, List
@@ -11,11 +7,12 @@ from typing import Any, List
 import parallel_fs_dataset as pfs
 
 from . import peers
-from .timing import print_ratios, race
+from .figures import Figures, amount, ratio
+from .listing import TITLES
+from .timing import race, require
 from .trees import SHAPES, tree
 
-TARGETS = {"refresh, nothing changed": 8, 'refresh="never"': 20}  # times fd's speed, on "wide"
-MOST_BYTES_A_FILE = 30
+_TARGETS = {"refresh, no change": 8, 'refresh="never"': 20}
 
 
 def _touch_entries(directories: List[str]) -> None:
@@ -25,8 +22,8 @@ def _touch_entries(directories: List[str]) -> None:
         os.rmdir(directory + "/passing")
 
 
-def measure(shape: str, rounds: int, folder: str) -> None:
-    root, cache = tree(shape), os.path.join(folder, shape)
+def _measure(shape: str, cache: str) -> Figures:
+    root = tree(shape)
     fresh = pfs.list_files(root, cache=cache)
     files, fingerprint = len(fresh), fresh.fingerprint
     del fresh
@@ -35,8 +32,8 @@ def measure(shape: str, rounds: int, folder: str) -> None:
 
     def listed(reads: int, **options: Any) -> int:
         index = pfs.list_files(root, cache=cache, **options)
-        if index.stats.directories_read != reads:
-            raise SystemExit(f"read {index.stats.directories_read} directories, and not {reads}")
+        read = index.stats.directories_read
+        require(read == reads, f"read {read} directories, and not {reads}")
         return len(index)
 
     def changed() -> int:
@@ -49,40 +46,22 @@ def measure(shape: str, rounds: int, folder: str) -> None:
 
     rivals = {
         "fd": peers.fd(root),
-        "no cache": lambda: len(pfs.list_files(root)),
-        "first listing, saved": first,
+        "list and save": first,
         "refresh, 1% changed": changed,
-        "refresh, nothing changed": lambda: listed(0),
+        "refresh, no change": lambda: listed(0),
         'refresh="never"': lambda: listed(0, refresh="never"),
     }
-    seconds = race(rivals, rounds)
-    if pfs.FileIndex.load(cache).fingerprint != fingerprint:
-        raise SystemExit("the refreshed index differs from the first")
-    print_ratios(f"{shape}: {files:,} files; time, and its ratio to fd's", seconds, "fd")
+    seconds = race(rivals, 5)
+    require(pfs.FileIndex.load(cache).fingerprint == fingerprint, "the refreshed index differs")
+    fd, is_wide = seconds.pop("fd"), shape == "wide"
+    for name, taken in seconds.items():
+        target = _TARGETS.get(name) if is_wide else None
+        yield ratio(f"{TITLES[shape]}: {name}", taken, "fd", fd, least=target)
     size = os.path.getsize(cache) / files
-    print(f"  the cache takes {size:.1f} bytes a file")
-    if shape == "wide":
-        print(f"  target: at most {MOST_BYTES_A_FILE} bytes: {_verdict(size <= MOST_BYTES_A_FILE)}")
-        for name, target in TARGETS.items():
-            ratio = seconds["fd"] / seconds[name]
-            print(
-                f"  target: {name} {target}x fd's speed: {ratio:.1f}x, {_verdict(ratio >= target)}"
-            )
+    yield amount(f"{TITLES[shape]}: cache, a file", size, "B", most=30 if is_wide else None)
 
 
-def _verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=["wide", "tiny", "flat"], metavar="SHAPE")
-    parser.add_argument("--rounds", type=int, default=7)
-    arguments = parser.parse_args()
+def shapes() -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        for shape in arguments.shapes:
-            measure(shape, arguments.rounds, folder)
-
-
-if __name__ == "__main__":
-    main()
+        for shape in ("wide", "tiny", "flat"):
+            yield from _measure(shape, os.path.join(folder, shape))

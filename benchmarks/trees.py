@@ -1,12 +1,17 @@
-"""The benchmarks' trees of empty files with 20-byte names, made once and kept.
+"""The benchmarks' data, which is made once and kept. Most is trees of empty files.
 
-They go under ``$PFSD_BENCH_DIR``, or the temporary folder. Put that on the disk to be measured.
+It goes under ``$PFSD_BENCH_DIR``, or the temporary folder. Put that on the disk to be measured.
 """
 
 import os
 import random
 import tempfile
-from typing import Callable, Dict, Iterator, Tuple
+from typing import Callable, ContextManager, Dict, Iterator, Tuple
+
+from tests.tools import slowfs
+
+from . import settings
+from .settings import scaled
 
 Shape = Iterator[Tuple[str, int]]  # directory, number of files
 
@@ -16,44 +21,59 @@ def even(directories: int, files: int) -> Shape:
 
 
 def _tiny() -> Shape:
-    return ((f"{n // 1000:02d}/{n // 25 % 40:02d}/{n % 25:02d}", 4) for n in range(50_000))
+    numbers = range(scaled(50_000))
+    return ((f"{n // 1000:02d}/{n // 25 % 40:02d}/{n % 25:02d}", 4) for n in numbers)
 
 
 def _lopsided() -> Shape:
-    yield from even(200, 10)
-    for number in range(400):
+    yield from even(scaled(200), 10)
+    for number in range(scaled(400)):
         yield "deep/" + "d/" * (number // 20) + f"{number:03d}", 1000
 
 
 SHAPES: Dict[str, Callable[[], Shape]] = {
-    "wide": lambda: even(1000, 1000),
-    "pairs": lambda: even(1000, 500),  # each with a .txt beside it
-    "tenth": lambda: even(100, 1000),
+    "wide": lambda: even(scaled(1000), 1000),
+    "pairs": lambda: even(scaled(1000), 500),  # each with a .txt beside it
     "tiny": _tiny,
-    "flat": lambda: even(1, 1_000_000),
+    "flat": lambda: even(1, scaled(1_000_000)),
     "lopsided": _lopsided,
     "hundred": lambda: even(10, 10),
-    "mount": lambda: even(200, 250),
+    "mount": lambda: even(scaled(200), 250),
 }
 
 
 def workspace() -> str:
     folder = os.environ.get("PFSD_BENCH_DIR") or os.path.join(tempfile.gettempdir(), "pfsd-bench")
+    if settings.scale != 1:
+        folder = os.path.join(folder, f"scale-{settings.scale:g}")
     os.makedirs(folder, exist_ok=True)
-    return folder
+    return os.path.abspath(folder)
+
+
+def kept(name: str, write: Callable[[str], None]) -> str:
+    """Return the path of a file or a tree in the workspace, after writing it if need be."""
+    path = os.path.join(workspace(), name)
+    if not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        write(path + ".partial")
+        os.rename(path + ".partial", path)
+    return path
 
 
 def tree(name: str) -> str:
-    """Return the root of the named tree, making it if need be."""
-    root = os.path.join(workspace(), name)
-    if not os.path.isdir(root):
+    """Return the root of the named tree. Its names have 20 bytes."""
+
+    def write(root: str) -> None:
         names = random.Random(0)
         for directory, count in SHAPES[name]():
-            folder = os.path.join(root + ".partial", directory)
-            os.makedirs(folder, exist_ok=True)
+            os.makedirs(f"{root}/{directory}", exist_ok=True)
             for _ in range(count):
-                stem = f"{folder}/img_{names.getrandbits(48):012x}"
+                stem = f"{root}/{directory}/img_{names.getrandbits(48):012x}"
                 for extension in (".jpg", ".txt") if name == "pairs" else (".jpg",):
                     os.close(os.open(stem + extension, os.O_CREAT | os.O_WRONLY, 0o644))
-        os.rename(root + ".partial", root)
-    return root
+
+    return kept(name, write)
+
+
+def slow_mount(root: str, latency_ms: float) -> ContextManager[slowfs.Mount]:
+    return slowfs.mounted(slowfs.build(workspace()), root, latency_ms)
