@@ -1,6 +1,7 @@
 import argparse
 import collections
 import importlib
+import signal
 import sys
 from typing import Dict, List
 
@@ -34,6 +35,7 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=120, help="seconds that a round may take")
     arguments = parser.parse_args()
     isolate_from_accounts()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So the runners are ended too.
 
     seeds = range(arguments.seed, arguments.seed + arguments.rounds)
     work = (

@@ -10,6 +10,7 @@ from typing import Any, Callable, Collection, Dict, Iterator, List, Mapping, Tup
 from torch.utils.data import DataLoader
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset import Dataset, IterableDataset
 
 # Each way yields the position that it asked for and what it got. It ends at an error, or yields it.
 Reads = Iterator[Tuple[int, Union[bytes, OSError]]]
@@ -51,7 +52,7 @@ def _read_many(index: pfs.FileIndex, chance: random.Random, **options: Any) -> R
 
 
 def _one_by_one(index: pfs.FileIndex, chance: random.Random, **options: Any) -> Reads:
-    dataset = pfs.Dataset(index, **options)
+    dataset = Dataset(index, **options)
     for position in _order(index, chance):
         try:
             yield position, dataset[position]
@@ -67,14 +68,14 @@ def _from_loader(dataset: Any, chance: random.Random, size: int, **options: Any)
 
 
 def _batches(index: pfs.FileIndex, chance: random.Random, **options: Any) -> Reads:
-    dataset = pfs.Dataset(index, target=range(len(index)), **options)
+    dataset = Dataset(index, target=range(len(index)), **options)
     return _from_loader(dataset, chance, chance.randint(1, 32), sampler=_order(index, chance))
 
 
 def _stream(index: pfs.FileIndex, chance: random.Random, **options: Any) -> Reads:
     size = chance.randint(1, 32)
     options.update(shuffle=chance.random() < 0.5, seed=chance.randrange(100), batch_size=size)
-    dataset = pfs.IterableDataset(index, target=range(len(index)), **options)
+    dataset = IterableDataset(index, target=range(len(index)), **options)
     return _from_loader(dataset, chance, size)
 
 

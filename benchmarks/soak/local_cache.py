@@ -6,7 +6,7 @@ import os
 import random
 import resource
 import shutil
-import signal
+import sys
 from typing import Callable, Iterator, List
 
 import parallel_fs_dataset as pfs
@@ -91,5 +91,5 @@ def _round(chance: random.Random, folder: str) -> str:
 
 @contextlib.contextmanager
 def prepared(home: str) -> Iterator[Round]:
-    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    sys.dont_write_bytecode = True  # Python would keep a .pyc that the full disk had cut short.
     yield _round

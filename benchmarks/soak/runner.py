@@ -40,6 +40,7 @@ class Result(NamedTuple):
 
 def _serve(area: str, prepared: Prepared, home: str, pipe: Connection) -> None:
     os.setpgid(0, 0)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     leftovers.adopt_orphans()
     faulthandler.register(signal.SIGUSR2, file=2)
     logging.disable(logging.CRITICAL)
