@@ -26,13 +26,20 @@ _ERRNO_OF_CLASS = {
 
 
 class WorkerDiedError(OSError):
-    """A walker process ended. The message has its signal or exit code; ``filename`` its path."""
+    """An ``OSError``: a walker process, or another rank, ended during a listing.
+
+    The message names the signal or exit code, and ``filename`` is the directory being listed.
+    """
 
     __module__ = "parallel_fs_dataset"
 
 
 class ListingStalledError(TimeoutError):
-    """One storage call took longer than ``stall_timeout``. ``filename`` is the path."""
+    """A ``TimeoutError``: one storage call took longer than ``stall_timeout``.
+
+    ``filename`` is the path. ``diagnosis`` is text that says what the walker was doing: its state
+    in the kernel, whether the GIL was stuck, and its Python stack.
+    """
 
     __module__ = "parallel_fs_dataset"
     diagnosis = ""  # what the walker was doing, in lines
@@ -42,7 +49,7 @@ class ListingStalledError(TimeoutError):
 
 
 class IndexFormatError(ValueError):
-    """A saved index is damaged, is from a newer release, or is no index at all."""
+    """A ``ValueError``: a file is no saved index, is damaged, or is from a newer release."""
 
     __module__ = "parallel_fs_dataset"
 

@@ -16,20 +16,21 @@ def align(
 ) -> Tuple[Any, ...]:
     """Return sub-indexes of equal length in which the files at one position belong together.
 
-    Files belong together if their keys are equal. A file's own key is its relative path without
-    the last extension, so ``a/1.jpg`` pairs with ``a/1.txt``. Groups pair by their keys. The order
-    is the first index's, and its repeats are kept.
+    Files belong together if their keys are equal. By default a file's key is its relative path
+    without the last extension, so ``a/1.jpg`` pairs with ``a/1.txt``, and a group's is the one in
+    ``FileGroups.keys``. The order is the first index's, and its repeats are kept.
 
     Args:
-        indexes: two or more, each a FileIndex or FileGroups.
-        key: a function of the relative path, or of a group's key; or a list with a function or
-            None for each index.
-        missing: if a file lacks a partner, ``"raise"`` a ValueError or ``"drop"`` the file.
-            ``"keep"`` keeps all of the first index, and an absent partner is None.
+        indexes: two or more, each a ``FileIndex`` or ``FileGroups``.
+        key: a function that is given a relative path, or a group's key, and returns the key to
+            pair by. A list has one such function, or None, for each index.
+        missing: what to do with a file that lacks a partner in some other index. ``"raise"``
+            refuses it, and ``"drop"`` leaves it out. ``"keep"`` keeps every file of the first
+            index, and gives None for each absent partner.
 
     Raises:
-        ValueError: also if two files of one index, such as ``1.jpg`` and ``1.png``, have the
-            same partner.
+        ValueError: if a file lacks a partner under ``missing="raise"``, or if two files of one
+            index, such as ``1.jpg`` and ``1.png``, have the same partner.
     """
     if missing not in ("raise", "drop", "keep"):
         raise ValueError(f"missing must be 'raise' or 'drop' or 'keep', not {missing!r}")

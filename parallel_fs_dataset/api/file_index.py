@@ -33,9 +33,20 @@ if TYPE_CHECKING:
 
 
 class FileIndex(Sequence[str]):
-    """An immutable sequence of full paths, packed. ``list_files`` makes one.
+    """An immutable sequence of full paths, packed in one buffer with no Python object for each.
 
-    Indexing with a slice, a boolean mask or positions gives a sub-index, which shares the names.
+    Make one with ``list_files``, ``FileIndex.load``, ``FileIndex.from_paths`` or
+    ``FileIndex.from_manifest``, and not with the constructor.
+
+    - ``index[i]`` is an absolute path or a URL.
+    - ``index[a:b]``, ``index[mask]`` and ``index[positions]`` are sub-indexes, which share the
+      names. Positions keep their order and their repeats.
+    - ``a + b`` joins two indexes of one root.
+    - ``a == b`` if their roots and fingerprints are equal.
+
+    A name that is not UTF-8 comes as ``os.fsdecode`` gives it, so ``open`` accepts it. DataLoader
+    workers share the buffer, under spawn too, while an ordinary pickle holds a copy. A later
+    release may not load such a pickle: to keep an index, use ``save``.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -88,36 +99,44 @@ class FileIndex(Sequence[str]):
 
     @property
     def root(self) -> str:
+        """The absolute path or URL that the relative paths start in, without any password."""
         return self._view.storage.root
 
     @property
     def errors(self) -> List[OSError]:
-        """What ``on_list_error="skip"`` left out, in path order."""
+        """The ``OSError`` of each path that ``on_list_error="skip"`` left out, in path order."""
         return list(self._view.errors)
 
     @property
     def stats(self) -> Stats:
-        """``files``, ``directories``, ``directories_read``, ``hidden`` and ``seconds``."""
+        """What the listing saw, as a named tuple. Read it by name, since fields may be added.
+
+        It has ``files``, ``directories``, ``directories_read`` (fewer where a cache spared some),
+        ``hidden`` and ``seconds``. A hidden folder counts once, as it is not opened.
+        """
         return self._view.stats
 
     @property
     def columns(self) -> Dict[str, Any]:
-        """A manifest's other columns, by name, each with one value a file."""
+        """A dict of the columns from a manifest or ``from_paths``, with a value for each file."""
         return dict(self._view.columns)
 
     @property
     def sizes(self) -> "Optional[NDArray[int64]]":
-        """Each file's size in bytes, or None if sizes were not recorded."""
+        """Each file's size in bytes, as a read-only int64 array, or None if not recorded."""
         return self._view.numbers("sizes")
 
     @property
     def mtimes(self) -> "Optional[NDArray[int64]]":
-        """Each file's modification time in nanoseconds, or None if times were not recorded."""
+        """Each file's mtime in nanoseconds, as a read-only int64 array, or None if not recorded."""
         return self._view.numbers("mtimes")
 
     @property
     def fingerprint(self) -> str:
-        """The SHA-256 of the relative paths in order, each followed by a NUL, in hex."""
+        """The SHA-256, in hex, of the relative paths in order, each followed by a NUL.
+
+        It covers neither the root nor the files' contents.
+        """
         return self._view.fingerprint()
 
     def relpath(self, position: int) -> str:
@@ -129,15 +148,19 @@ class FileIndex(Sequence[str]):
         return list(self._view.relpaths())
 
     def read(self, position: int) -> bytes:
-        """Return one file's contents."""
+        """Return one file's bytes. Raise ``TimeoutError`` after 300 s without progress."""
         return _or_raise(self._reader().read([self._position(position)])[0])
 
     def read_many(
         self, positions: Iterable[int], *, read_timeout: Optional[float] = DEFAULT_TIMEOUT
     ) -> Iterator[bytes]:
-        """Yield these files' contents in that order, reading ahead as the datasets do.
+        """Yield these files' bytes in that order, reading ahead as the datasets do.
 
         A file's error is raised at its turn. A caller who catches it can go on to the next file.
+
+        Args:
+            positions: any iterable of positions. It may be lazy or endless.
+            read_timeout: the seconds that a read may go without progress. None waits for ever.
         """
         if isinstance(positions, (str, bytes)) or not hasattr(positions, "__iter__"):
             raise TypeError(f"read_many takes positions, not {positions!r}; for one, use read")
@@ -147,7 +170,10 @@ class FileIndex(Sequence[str]):
         return map(_or_raise, reader.read_each(map(self._position, positions)))
 
     def open(self, position: int) -> BinaryIO:
-        """Return one file, open for reading and seekable."""
+        """Return one file as a seekable binary file, which the caller must close.
+
+        Opening has the same timeout as ``read``. Reading from the open file has none.
+        """
         return self._reader().open(self._position(position))
 
     def _reader(self) -> "FileReader":
@@ -162,7 +188,10 @@ class FileIndex(Sequence[str]):
         return checked_position(key, len(self._view), "files")
 
     def find(self, relpaths: Iterable[Root]) -> "NDArray[int64]":
-        """Return the position of each relative path, or -1 where it is absent."""
+        """Return a numpy array with the first position of each path, or -1 where it is absent.
+
+        Write each path as ``relpath`` gives it, without the root or ``./``.
+        """
         from ..index.find import find
 
         return find(self._view, relpaths)
@@ -174,32 +203,40 @@ class FileIndex(Sequence[str]):
         key: Optional[Callable[[str], Any]] = None,
         stratify: Any = None,
     ) -> List["FileIndex"]:
-        """Split by a hash of each relative path, or of ``key(relpath)``.
+        """Return a sub-index for each fraction, chosen by a hash of each file's relative path.
 
-        A file keeps its side when others are added, unless the split is stratified.
+        A file keeps its side when other files come and go, unless the split is stratified. Each
+        side is in the order of this index.
 
         Args:
-            stratify: split each class in the fractions, to the nearest file. The classes are
-                ``"folder"``, ``"parent"``, one value for each file, or a function of the path.
+            fractions: the sides' shares, which add up to 1.
+            seed: another seed gives another split. Change it to split a side again.
+            key: a function of the relative path. Files with the same value stay together.
+            stratify: split each class in the fractions, to the nearest file. The classes are given
+                by ``"folder"`` (top-level), ``"parent"``, one value for each file, or a function of
+                the relative path.
         """
         from ..index.split import split
 
         return list(map(wrap, split(self._view, fractions, seed, key, stratify)))
 
     def group(self, by: Union[str, Callable[[str], Any]] = "stem") -> "FileGroups":
-        """Gather the files into groups that each make one sample.
+        """Return a ``FileGroups``, in which each group of files makes one sample.
 
         Args:
-            by: ``"stem"`` for the same folder and the same name up to its first dot;
-                ``"folder"`` for the files directly in each folder; or a function of the
-                relative path.
+            by: ``"stem"`` groups the files of one folder whose names agree up to the first dot.
+                ``"folder"`` groups the files directly in each folder. A function of the relative
+                path groups the files for which it returns the same value.
         """
         from ..index.group import group
 
         return FileGroups(group(self._view, by))
 
     def to_pandas(self) -> Any:
-        """Return the relative ``path``, any ``size`` and ``mtime_ns``, and the columns."""
+        """Return a DataFrame with a row for each file. Only this call needs pandas.
+
+        It has the relative ``path``, ``size`` and ``mtime_ns`` if recorded, and the ``columns``.
+        """
         from ..index.data_frames import to_pandas
 
         return to_pandas(self._view)
@@ -211,7 +248,15 @@ class FileIndex(Sequence[str]):
         storage_options: Optional[Mapping[str, Any]] = None,
         stall_timeout: Optional[float] = 300.0,
     ) -> None:
-        """Write the index to a file or a URL, atomically. The options default to the root's."""
+        """Write the index to a file or a URL, atomically. Every later release can load it.
+
+        Args:
+            path: the file to write or replace.
+            storage_options: for reaching ``path``, if it is a URL. By default the root's are used.
+                Storage options are never written into the file.
+            stall_timeout: raise ``ListingStalledError`` if the storage gives no answer for this
+                many seconds. None waits for ever.
+        """
         from ..index.file_format.frame import file_at, watching
         from ..index.file_format.saving import save
 
@@ -231,7 +276,17 @@ class FileIndex(Sequence[str]):
         storage_options: Optional[Mapping[str, Any]] = None,
         stall_timeout: Optional[float] = 300.0,
     ) -> "FileIndex":
-        """Open a saved index. ``root`` says where a tree that has moved now is."""
+        """Open a file that ``save``, ``cache=`` or ``pfsd index`` wrote, without listing anything.
+
+        Args:
+            path: the file, or its URL.
+            root: where the files are now, if the tree has been moved or copied.
+            storage_options: for reaching the root and ``path``. A saved index holds no credentials.
+            stall_timeout: as for ``save``.
+
+        Raises:
+            IndexFormatError: if the file is no index, is damaged, or is from a newer release.
+        """
         from ..index.file_format.loading import load
 
         timeout = check_seconds("stall_timeout", stall_timeout)
@@ -246,9 +301,13 @@ class FileIndex(Sequence[str]):
         columns: Any = None,
         storage_options: Optional[Mapping[str, Any]] = None,
     ) -> "FileIndex":
-        """Make an index of these paths, in their own order, without touching the storage.
+        """Make an index of these paths, with their order and repeats, without touching the storage.
 
-        ``columns`` is a dict or a DataFrame, with one value for each path in each column.
+        Args:
+            relpaths: the paths, each either relative to the root or a full path below it.
+            root: a folder or a URL.
+            columns: a dict or a DataFrame, with one value for each path in each column.
+            storage_options: for reading the files.
         """
         from ..index.from_paths import from_paths
 
@@ -269,9 +328,29 @@ class FileIndex(Sequence[str]):
         old_root: Optional[Root] = None,
         storage_options: Optional[Mapping[str, Any]] = None,
     ) -> "FileIndex":
-        """Make an index of the paths in a text, CSV, JSON or Parquet file, in its order.
+        """Make an index of the paths in a text, CSV, JSON or Parquet file, in the file's order.
 
-        What is not stated is found by looking up a sample of the paths on the storage.
+        An argument that is given is obeyed. One that is left out is inferred, by looking up a
+        sample of the paths on the storage. The file's other columns become ``columns``.
+
+        Args:
+            path: the manifest: a file, a pipe or a URL. It may be gzipped.
+            root: the folder or URL that the listed files are below.
+            column: the column of paths, as a heading in any letter case or as a position.
+                ``"audio.path"`` reaches into a record.
+            header: whether a row of headings comes first.
+            delimiter: one character. A space stands for any run of spaces and tabs, a newline
+                makes each whole line a path, and a NUL reads the output of ``find -print0``.
+            encoding: such as ``"gbk"``, ``"cp932"`` or ``"utf-16-le"``.
+            template: makes a path from one cell, as in ``"JPEGImages/{}.jpg"``, or from several, as
+                in ``"{synset}/{id}.JPEG"``. It is plain substitution, with no format
+                specifications. With named fields, every column stays in ``columns``.
+            records: the key of the array in a JSON document, such as ``"images"`` or
+                ``"data.train"``. It is needed only where several arrays hold paths.
+            old_root: a prefix of the listed paths that ``root`` replaces, such as a folder of
+                another machine, a Windows drive or a bucket.
+            storage_options: for the root, and for the manifest too unless the root is a URL of
+                another scheme.
         """
         from ..manifest import Options, from_manifest
 
@@ -282,7 +361,10 @@ class FileIndex(Sequence[str]):
 class FileGroups(Sequence[FileIndex]):
     """An immutable sequence of groups of files, packed. ``FileIndex.group`` makes one.
 
-    A position gives one group, as a FileIndex. A slice, a boolean mask or positions give groups.
+    It is a source for both datasets, where each group is one sample. ``groups[i]`` is one group,
+    as a ``FileIndex`` with its sizes and columns. A slice, a boolean mask or positions choose
+    groups. Groups pickle, and workers share them, but they cannot be saved: save the index, and
+    group it again.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -322,6 +404,7 @@ class FileGroups(Sequence[FileIndex]):
 
     @property
     def root(self) -> str:
+        """The root of the index that was grouped."""
         return self._view.root
 
     @property
@@ -330,7 +413,7 @@ class FileGroups(Sequence[FileIndex]):
         return self._view.fingerprint()
 
     def keys(self) -> List[Any]:
-        """Return each group's stem, folder or value of the function, as a new list."""
+        """Return a new list of each group's key: its stem, its folder, or the function's value."""
         return [key for chunk in self._view.key_chunks() for key in chunk]
 
     def split(

@@ -15,14 +15,14 @@ from . import ranks
 from .exits import UsageError
 from .parser import count_from, seconds
 
-_PREFIX = "option:"  # of the attributes that are listing options
+OPTION_PREFIX = "option:"  # of the attributes that are listing options
 
 
 def _adder(parser: argparse.ArgumentParser, title: str, without: Container[str] = ()) -> Any:
     group = parser.add_argument_group(title)
 
     def add(option: str, flags: str, help: str, **settings: Any) -> None:
-        name, unset = _PREFIX + option, argparse.SUPPRESS
+        name, unset = OPTION_PREFIX + option, argparse.SUPPRESS
         if option not in without:
             group.add_argument(*flags.split(), dest=name, default=unset, help=help, **settings)
 
@@ -39,44 +39,50 @@ def _many(metavar: str) -> Dict[str, Any]:
 
 def add_selection_flags(parser: argparse.ArgumentParser) -> None:
     add = _adder(parser, "which files")
-    add("extensions", "-e --extensions", "keep these, in any case: jpg,png", **_many("EXT"))
-    add("include", "-g --include", "keep what a gitignore-style glob matches", **_many("GLOB"))
-    add("exclude", "-E --exclude", "leave out what one matches, unwalked", **_many("GLOB"))
-    add("hidden", "-H --hidden", "also names with a leading dot, and __MACOSX", **_const(True))
-    add("max_depth", "-d --max-depth", "1 is the root's own files", type=count_from(1), metavar="N")
-    add("follow_symlinks", "--no-follow-symlinks", "leave links out", **_const(False))
+    extensions = "keep only these, in any letter case: jpg,png"
+    add("extensions", "-e --extensions", extensions, **_many("EXT"))
+    include = "keep only what a gitignore-style pattern matches; quote it, and repeat for more"
+    add("include", "-g --include", include, **_many("GLOB"))
+    exclude = "leave out what such a pattern matches; an excluded folder is not walked"
+    add("exclude", "-E --exclude", exclude, **_many("GLOB"))
+    hidden = "also list names that start with a dot, and __MACOSX"
+    add("hidden", "-H --hidden", hidden, **_const(True))
+    depth = "levels to list; 1 lists only the files directly in the root"
+    add("max_depth", "-d --max-depth", depth, type=count_from(1), metavar="N")
+    add("follow_symlinks", "--no-follow-symlinks", "leave symbolic links out", **_const(False))
     add("archives", "--archives", "list each tar and zip as a folder", **_const(True))
-    add("stat", "--stat", "record sizes and mtimes: a request for each file", **_const(True))
-    add("stat", "--no-stat", "do not ask for them", **_const(False))
-    add(
-        "trust_extensions",
-        "--trust-extensions",
-        "where the storage gives no types, take a name that matches -e for a file",
-        **_const(True),
-    )
-    add("on_list_error", "--skip-errors", "go on past errors, and exit with 3", **_const("skip"))
+    stat = "record sizes and mtimes, which can cost a request for each file"
+    add("stat", "--stat", stat, **_const(True))
+    no_stat = "do not ask for sizes and mtimes, as info, diff and list -l otherwise do"
+    add("stat", "--no-stat", no_stat, **_const(False))
+    trust = "where the storage gives no entry types, assume that a name that matches -e is a file"
+    add("trust_extensions", "--trust-extensions", trust, **_const(True))
+    skip = "leave out what cannot be listed, and exit with 3"
+    add("on_list_error", "--skip-errors", skip, **_const("skip"))
 
 
 def add_walking_flags(parser: argparse.ArgumentParser, without: Container[str] = ()) -> None:
     """``without`` names the options that the command sets itself, or has no use for."""
-    add = _adder(parser, "how", without)
-    walkers = "processes; 0 works in this one (default: one for each CPU)"
+    add = _adder(parser, "how to walk", without)
+    walkers = "processes to use; 0 works in this one (default: one for each CPU, up to 16)"
     add("walkers", "-j --walkers", walkers, type=count_from(0), metavar="N")
-    add("concurrency", "--concurrency", "most requests in flight", type=count_from(1), metavar="N")
-    timeout = "seconds that one storage call may take, or none (default: 300)"
+    concurrency = "the most storage requests in flight (default: up to 128 on slow storage)"
+    add("concurrency", "--concurrency", concurrency, type=count_from(1), metavar="N")
+    timeout = "seconds that one storage call may take; none waits for ever (default: 300)"
     add("stall_timeout", "--stall-timeout", timeout, type=_timeout, metavar="S")
     methods = ["fork", "spawn", "forkserver"]
-    add("start_method", "--start-method", ", ".join(methods), choices=methods, metavar="HOW")
-    cache = "keep the index in FILE, or in your cache folder"
+    start = "how walkers start: fork, spawn or forkserver"
+    add("start_method", "--start-method", start, choices=methods, metavar="HOW")
+    cache = "keep the index in FILE, or else in your cache folder; give this after the source"
     add("cache", "--cache", cache, nargs="?", const=True, metavar="FILE")
-    refresh = "what to read again: changed (the default), never or all"
+    refresh = "what to read again if there is a cache: changed (the default), never or all"
     add("refresh", "--refresh", refresh, choices=["changed", "never", "all"], metavar="WHAT")
     together = _const(ranks.flags_choice())
     add("distributed", "--distributed", "share the work between a job's ranks", **together)
-    add("distributed", "--no-distributed", "work alone, under a launcher too", **_const(False))
-    add("progress", "--progress", "show progress at once, in a log too", **_const(True))
-    add("progress", "--no-progress", "never show it", **_const(False))
-    storage = "for fsspec or DAOS: KEY=VALUE, a JSON object, or @FILE that holds one"
+    add("distributed", "--no-distributed", "work alone, even under a launcher", **_const(False))
+    add("progress", "--progress", "show progress at once, even in a log", **_const(True))
+    add("progress", "--no-progress", "never show progress", **_const(False))
+    storage = "for fsspec or DAOS: KEY=VALUE, a JSON object, or @FILE that holds one; repeatable"
     add("storage_options", "--storage-options", storage, type=_storage_options, **_many("OPTS"))
 
 
@@ -113,9 +119,9 @@ def _storage_options(text: str) -> Dict[str, Any]:
 def given_options(arguments: argparse.Namespace) -> Dict[str, Any]:
     """Return the listing options that flags set, as ``list_files`` takes them."""
     given = {
-        name[len(_PREFIX) :]: value
+        name[len(OPTION_PREFIX) :]: value
         for name, value in vars(arguments).items()
-        if name.startswith(_PREFIX)
+        if name.startswith(OPTION_PREFIX)
     }
     if "extensions" in given:
         given["extensions"] = [one.strip() for one in ",".join(given["extensions"]).split(",")]

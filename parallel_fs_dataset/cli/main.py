@@ -8,7 +8,8 @@ import importlib
 import os
 import re
 import sys
-from typing import List, Optional, Sequence
+from types import ModuleType
+from typing import List, Optional, Sequence, Tuple
 
 from .. import scanner
 from ..version import __version__
@@ -51,12 +52,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
         os.environ.setdefault("D_LOG_FILE", os.devnull)
     try:
         name, *words = _from_command_on(sys.argv[1:] if argv is None else [*argv])
-        command = importlib.import_module(f".commands.{name}", __package__)
-        parser = Parser(f"pfsd {name}", command.HELP)
-        command.add_arguments(parser)
-        parser.add_argument(
-            "-v", "--verbose", action="store_true", help="show the log, and an error's details"
-        )
+        command, parser = load_command(name)
         arguments = parser.parse_args(words)
         verbose = arguments.verbose
         messages.show_warnings_and_log(verbose)
@@ -75,6 +71,17 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     finally:
         if argv is None and hasattr(gc, "freeze"):
             gc.freeze()  # the process is about to end, and need not look for cycles first
+
+
+def load_command(name: str) -> Tuple[ModuleType, Parser]:
+    """Return a command's module and its parser. The manual is generated from the parser too."""
+    command = importlib.import_module(f".commands.{name}", __package__)
+    parser = Parser(f"pfsd {name}", command.HELP)
+    command.add_arguments(parser)
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="show the log, and an error's details"
+    )
+    return command, parser
 
 
 def _from_command_on(words: List[str]) -> List[str]:

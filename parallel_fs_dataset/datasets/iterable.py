@@ -56,18 +56,22 @@ class _Progress:
 
 
 class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
-    """An iterable dataset of the files below a root, shared out among ranks and workers.
+    """A stream of the files below a root, which shuffles, shards and resumes by itself.
 
-    It takes the arguments of ``Dataset``, the listing options among them, and:
+    It takes every argument of ``Dataset``, the listing options among them, and has the same
+    attributes. ``len(stream)`` is this rank's number of samples in a whole epoch.
 
     Args:
         shuffle: give each ``(seed, epoch)`` its own order. Call ``set_epoch`` before each pass.
-        seed: the same on every rank.
-        batch_size: the DataLoader's. The batches are then the same for any ``num_workers``.
-        rank: with ``world_size``. By default both come from ``torch.distributed``.
-        world_size: 1 turns sharding by rank off.
-        uneven: where the ranks do not divide the files, ``"pad"`` repeats some, ``"drop"`` leaves
-            some out, and ``"keep"`` gives each once, so that some ranks get one sample more.
+        seed: chooses the shuffled orders. It must be the same on every rank.
+        batch_size: the DataLoader's batch size. The stream still yields single samples, but shares
+            them between workers so that the batches are the same for any ``num_workers``.
+        rank: this process's number among the data-parallel ranks. By default it and
+            ``world_size`` come from ``torch.distributed``, at each pass.
+        world_size: the number of those ranks. 1 gives every rank all the samples.
+        uneven: what to do if the ranks do not divide the samples. ``"pad"`` repeats the first few
+            of the order and ``"drop"`` leaves out the last few, so that all ranks get equally many
+            batches. ``"keep"`` gives each sample once, so that some ranks get one more.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -135,8 +139,11 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
     def set_epoch(self, epoch: int, start: Optional[int] = None) -> None:
         """Choose the order of the passes that follow, in persistent workers too.
 
-        ``start`` skips, in the next pass only, that many samples: those that all ranks together
-        have consumed. Without it, an offset that is waiting for this same epoch stays.
+        Args:
+            epoch: the epoch's number, from 0.
+            start: the number of samples of this epoch that all ranks together have consumed. The
+                next pass, and only that one, skips them. A later call with the same epoch and no
+                ``start`` keeps this offset.
         """
         epoch = _whole_number("epoch", epoch)
         if self._rank().of > 1:
@@ -156,6 +163,7 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
 
     def __iter__(self) -> Iterator[Any]:
         # This is no generator, so that the pass is fixed and has a state as soon as it returns.
+        """Start a pass over this rank's and this worker's share of the epoch."""
         worker = ranks.worker_in_loader()
         if self._known_rank() is None and worker.number == 0:
             ranks.warn_if_launched_as_a_rank()
@@ -197,7 +205,11 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         }
 
     def state_dict(self) -> Dict[str, Any]:
-        """Return this process's place in its pass, counting the samples it has yielded."""
+        """Return this process's place in its pass, as a small dict that JSON can hold.
+
+        It counts the samples yielded, not those read ahead, and later releases can load it.
+        torchdata's ``StatefulDataLoader`` calls this in each worker.
+        """
         if torch.utils.data.get_worker_info() is None and self._epochs.begun_in_workers():
             warn(
                 "this state misses what DataLoader workers have yielded; save the state of a"
@@ -208,7 +220,12 @@ class IterableDataset(Samples, torch.utils.data.IterableDataset[Any]):
         return {"version": _STATE_VERSION, **self._settings(), **dict(zip(_POSITION_KEYS, place))}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next pass go on from a state. Raise ValueError if it is another stream's."""
+        """Make the next pass go on from a state that ``state_dict`` returned.
+
+        Raises:
+            ValueError: if the files, ``shuffle``, ``seed``, ``batch_size``, ``uneven`` or the
+                number of ranks have changed.
+        """
         self._check_state(state)
         epoch, start, done, *saved_worker = (state[name] for name in _POSITION_KEYS)
         rank, worker = self._rank(), ranks.worker_in_loader()

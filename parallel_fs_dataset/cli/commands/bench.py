@@ -54,12 +54,15 @@ def add_arguments(command: argparse.ArgumentParser) -> None:
         type=parser.seconds,
         default=5.0,
         metavar="S",
-        help="for each row (default: 5); the first listing always runs to its end",
+        help="how long to time each row (default: 5); the first listing always runs to its end",
     )
     counts: Dict[str, Any] = {"type": parser.counts, "metavar": "N,N"}
-    add("-j", "--walkers", help="counts to try (default: 1, 2, 4... to twice the CPUs)", **counts)
-    add("--loader-workers", help="DataLoader workers (default: one for each CPU, and 0)", **counts)
-    add("--batch-size", type=parser.count_from(1), default=32, metavar="N", help="(default: 32)")
+    walkers = "walker counts to try (default: 1, 2, 4 and so on, to twice the CPUs)"
+    add("-j", "--walkers", help=walkers, **counts)
+    workers = "DataLoader worker counts to try (default: one for each CPU, and 0)"
+    add("--loader-workers", help=workers, **counts)
+    batch = "samples in a batch (default: 32)"
+    add("--batch-size", type=parser.count_from(1), default=32, metavar="N", help=batch)
     add("--no-read", action="store_true", help="time listing only")
     add("--no-upstream", action="store_true", help="leave out pydaos.torch's Dataset")
     flags.add_selection_flags(command)

@@ -33,13 +33,13 @@ _IN_WORDS = ("names only", "names and sizes", "names, sizes and mtimes")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "pfsd diff OLD NEW [options]"
     parser.add_argument("old", metavar="OLD", help="a root, or a saved index")
-    parser.add_argument("new", metavar="NEW", help="another")
+    parser.add_argument("new", metavar="NEW", help="the root or saved index to compare it with")
     parser.add_argument(
         "--compare",
         choices=_LEVELS,
         metavar="WHAT",
-        help="names, size, or mtime as well as size (default: all that both record; but no mtimes"
-        " between two roots, since a copy has its own)",
+        help="names, size, or mtime, which includes size (default: all that both sides record,"
+        " except the mtimes of two different roots, since a copy has its own)",
     )
     parser.add_argument("-0", "--null", action="store_true", help="end each line with a NUL")
     add_json_flag(parser)

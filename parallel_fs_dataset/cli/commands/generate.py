@@ -50,14 +50,22 @@ _SLOW_SECONDS_A_FILE = 0.002  # beyond this, threads help
 
 def add_arguments(command: argparse.ArgumentParser) -> None:
     command.usage = "pfsd generate ROOT [options]"
-    command.add_argument("root", metavar="ROOT", help="where to write")
+    command.add_argument("root", metavar="ROOT", help="an empty or missing folder, or a URL")
     add = command.add_argument_group("what to write").add_argument
     count = parser.count_from(1)
-    add("--shape", choices=list(SHAPES), default="wide", metavar="SHAPE", help="see above")
-    add("-n", "--files", type=count, default=10_000, metavar="N", help="in all (default: 10000)")
-    add("--directories", type=count, metavar="N", help="that hold files (default: by the shape)")
-    add("--size", type=parser.size, default=1000, help="of a file: 0, 110k, 4MiB (default: 1k)")
-    add("-e", "--extension", default="bin", metavar="EXT", help="of the files (default: bin)")
+    shape = "wide (the default), flat, deep or lopsided"
+    add("--shape", choices=list(SHAPES), default="wide", metavar="SHAPE", help=shape)
+    files = "how many files to write (default: 10000)"
+    add("-n", "--files", type=count, default=10_000, metavar="N", help=files)
+    directories = (
+        "how many directories hold files (default: the square root of the number of files, or a"
+        " quarter of that number for deep)"
+    )
+    add("--directories", type=count, metavar="N", help=directories)
+    size = "each file's size, such as 0, 110k or 4MiB, up to 1GiB (default: 1k)"
+    add("--size", type=parser.size, default=1000, help=size)
+    extension = "the files' extension (default: bin)"
+    add("-e", "--extension", default="bin", metavar="EXT", help=extension)
     add("--directory-class", metavar="CLASS", help="DAOS's object class for directories: S1, SX")
     flags.add_walking_flags(command, without=("cache", "refresh", "distributed"))
 

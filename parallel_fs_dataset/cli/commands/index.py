@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=file_name,
         required=True,
         metavar="FILE",
-        help="the index; no other kind of file is overwritten",
+        help="the index's file or URL; a file that is not an index is never overwritten",
     )
     flags.add_selection_flags(parser)
     flags.add_walking_flags(parser, without=("cache",))

@@ -50,16 +50,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what to print").add_argument
     add("-0", "--null", action="store_true", help="end each path with a NUL, not a newline")
     add("-l", "--long", action="store_true", help="add each file's size and mtime")
-    add("--relative", action="store_true", help="paths relative to the root")
-    add("--count", action="store_true", help="only the number of files")
-    add("--unsorted", action="store_true", help="as they are found, in constant memory")
+    add("--relative", action="store_true", help="print paths relative to the root")
+    add("--count", action="store_true", help="print only the number of files")
+    add("--unsorted", action="store_true", help="print files as they are found")
     add(
         "--format",
         choices=_FORMATS,
         metavar="FORMAT",
         help="lines, csv, jsonl or parquet (default: by -o's extension, or lines)",
     )
-    add("-o", "--output", type=file_name, metavar="FILE", help="write FILE, whole or not at all")
+    output = "write to a file or a URL, atomically and uncompressed"
+    add("-o", "--output", type=file_name, metavar="FILE", help=output)
     flags.add_walking_flags(parser)
 
 

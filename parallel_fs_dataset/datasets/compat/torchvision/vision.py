@@ -75,6 +75,7 @@ class VisionDataset(TheirDatasetFolder):
         raise NotImplementedError
 
     def extra_repr(self) -> str:
+        """Return further lines for ``repr``. A subclass may override this, as in torchvision."""
         return ""
 
     def __repr__(self) -> str:
