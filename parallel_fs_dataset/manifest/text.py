@@ -77,6 +77,7 @@ def _patterns(manifest: Manifest, lines: List[str]) -> Iterator[Tuple[int, str]]
 
 class _Text(Form):
     named = False  # its header names a column of paths
+    _last_exists = False
 
     def __init__(
         self, manifest: Manifest, source: Source, sample: Piece, mark: str, fields: Any = (None, "")
@@ -151,9 +152,13 @@ class _Text(Form):
         return key
 
     def _exists(self, row: Row, key: Key) -> bool:
-        self._lookups_left -= any(row)
+        """Say whether a row names a file. Once the lookups are spent, the last answer stands."""
+        if not (self._lookups_left and any(row)):
+            return self._last_exists and any(map(str.strip, row))
+        self._lookups_left -= 1
         table = self._table([self._padded(row)], [0])
-        return self._lookups_left > 0 and paths.share_found(self._manifest, self, table, key) > 0
+        self._last_exists = paths.share_found(self._manifest, self, table, key) > 0
+        return self._last_exists
 
     def tables(self, key: Key) -> Iterator[Table]:
         skip, manifest = self._start, self._manifest

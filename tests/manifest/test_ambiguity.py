@@ -69,3 +69,11 @@ def test_looking_does_not_block_on_a_fifo(read, tree):
     os.mkfifo(os.path.join(root, "a 1"))
 
     assert read("a 1\n", root).relpaths() == ["a 1"]
+
+
+@pytest.mark.parametrize("name", ["#{}", "# {}.jpg"])
+@pytest.mark.once
+def test_more_files_that_look_like_comments_than_are_looked_up_are_all_kept(read, tree, name):
+    names = ["a.jpg", *map(name.format, range(120))]
+
+    assert read("\n".join(names) + "\n\n \n", tree(names)).relpaths() == names
