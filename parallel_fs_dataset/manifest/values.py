@@ -13,6 +13,7 @@ from typing import Any, Callable, Iterator, List, Sequence, Set
 import numpy as np
 
 from ..index.columns import Column, TextColumn
+from ..packed.numbers import read_only
 from .table import Form, Manifest, brief
 
 _WHOLE = r"0|-?[1-9][0-9]{0,18}"
@@ -25,11 +26,11 @@ _PARSERS: Any = [
     (_ANY_NUMBER, lambda cell: np.nan if cell in _MISSING else float(cell), "float64"),
 ]
 _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}[,.][0-9]{3}").fullmatch
-# Western words have an accent here and there. Other encodings, read as cp1252, give runs of
-# accents, or signs that nobody writes.
-_GARBLED = re.compile(
-    "[^\0-\x7f]{3}|(?<![A-Za-z])[\xa1-\xff]{2}(?![A-Za-z])|[\xc2\xc3][^\0-\x7f]"
-    "|[\x80-\x9f\u0192\u2020\u2021\u02c6\u02dc\u2030\u201a\u2039\xa4\xa6\xa8\xac\xaf\xb8]"
+_PADDED = re.compile(r"\0([0-9]+\.[0-9]?[1-9]0+)(?=\0)").findall
+# Windows' Latin code pages agree on these characters. Any other may stand for another letter.
+_DOUBTFUL = re.compile(
+    "[^\0-\x7f\xc4\xc9\xd3\xd6\xdc\xdf\xe4\xe9\xf3\xf6\xfc\xa0\xa7\xa9\xab\xae\xb0\xb1\xb5\xbb\xd7"
+    "\u2013\u2014\u2018\u2019\u201c-\u201e\u2026\u20ac\u2122]|[^\0-\x7f]{3}"
 ).search
 
 
@@ -78,17 +79,21 @@ class Cells:
         advice = "write numbers as in -1234.5"
         if numbers is not None:
             is_doubted = numbers.dtype.kind == "f" and form.delimiter in (";", "\t")
+            merged = self._merged() if numbers.dtype.kind == "f" else set()
             if is_doubted and self._only_thousands(".") and any(map(str.isdigit, self)):
                 warn(_THOUSANDS, "may be thousands, and is read as a decimal fraction", advice)
-            numbers.flags.writeable = False
-            return numbers  # type: ignore[no-any-return]
+            elif merged:
+                cause = "is read as the same number as a cell that lacks its last zero"
+                warn(merged.__contains__, cause, "if they differ, put a letter before each")
+            return read_only(numbers)
         sample = [] if form.typed else list(filter(None, itertools.islice(self, 1000)))
         is_lists = all(re.fullmatch(r"\d+(,\d\d?)*|\d+,\d+0", cell) for cell in sample)
         if 3 * sum(map(is_number, sample)) >= 2 * len(sample) and not is_lists:
             is_odd = re.compile(rf"(?i)(?!([0-9]+|{_ANY_NUMBER})\Z)").match
             warn(is_odd, f"is not plainly a number, so column {brief(name)} is text", advice)
         elif manifest.is_not_unicode and not manifest.options.encoding:
-            warn(_GARBLED, f"may be garbled: column {brief(name)} is not UTF-8", "state encoding=")
+            cause = f"may be garbled: column {brief(name)} is not UTF-8, and is taken for cp1252"
+            warn(_DOUBTFUL, cause, "state encoding=")
         return TextColumn.of(self)
 
     def _numbers(self, decimal_commas: bool) -> Any:
@@ -116,6 +121,12 @@ class Cells:
         if would_lose or (decimals and (not is_fractions or self._only_thousands(","))):
             return None
         return None if all(np.isnan(array).all() for array in arrays) else np.concatenate(arrays)
+
+    def _merged(self) -> Set[str]:
+        """Return cells such as "1.10" where "1.1" is there too. They may be different labels."""
+        padded = {x for cells in self._each() for x in _PADDED("\0".join(["", *cells, ""]))}
+        bare = {x.rstrip("0") for x in padded}.intersection(self if padded else ())
+        return {x for x in padded if x.rstrip("0") in bare}
 
     def _only_thousands(self, mark: str) -> bool:
         """Say whether each cell with this mark is like "1,234", which could be a thousand."""

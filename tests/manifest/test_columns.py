@@ -107,6 +107,14 @@ def test_a_point_that_may_group_thousands_is_named(read):
     assert read(table(["0.950", "1.200", "2"], ";"), "/data").columns["x"][1] == 1.2
 
 
+@pytest.mark.once
+def test_labels_that_become_one_number_are_named(read):
+    index = read(table(["1.1", "1.9", "1.10"]), "/data", warns="line 4: '1.10' .* same number")
+
+    assert index.columns["x"].tolist() == [1.1, 1.9, 1.1]
+    assert read(table(["1.10", "2.5", "1", "1.0"]), "/data").columns["x"][0] == 1.1
+
+
 def test_a_column_that_cannot_be_sizes_is_only_a_column(read):
     index = read("path,size\na.jpg,-1\n", "/data")
 
@@ -131,3 +139,13 @@ def test_sizes_and_times_reach_the_index_in_its_order(read):
 def test_labels_in_cp1252_are_read_and_other_code_pages_are_doubted(read):
     assert read(table(["Bär"]).encode("cp1252"), "/data").columns["x"] == ["Bär"]
     read(table(["кошка"]).encode("cp1251"), "/data", warns="line 2: .* column 'x' is not UTF-8")
+
+
+@pytest.mark.parametrize(
+    "label, encoding", [("kočka", "cp1250"), ("kuş", "cp1254"), ("šuo", "cp1257"), ("ñu", "cp1252")]
+)
+def test_letter_on_which_latin_code_pages_differ_is_doubted_unless_stated(read, label, encoding):
+    data = table([label]).encode(encoding)
+
+    read(data, "/data", warns="line 2: .* taken for cp1252; state encoding=")
+    assert read(data, "/data", encoding=encoding).columns["x"] == [label]
