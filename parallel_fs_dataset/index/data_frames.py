@@ -1,16 +1,14 @@
 """Columns from a dict or a DataFrame, and a DataFrame of an index. pandas is optional."""
 
 import numbers
-from typing import TYPE_CHECKING, Any, Dict, List
+from typing import Any, Dict, List
 
 import numpy as np
 
+from ..packed.numbers import read_only
 from ..system.extras import needing
 from .columns import Column, TextColumn
 from .view import IndexView
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
 
 _LARGEST_EXACT_FLOAT = 1 << 53
 
@@ -58,7 +56,7 @@ def columns_from(given: Any, relpaths: List[Any]) -> Dict[str, Column]:
 def _column(name: str, values: Any) -> Column:
     kind = getattr(getattr(values, "dtype", None), "kind", "O")
     if isinstance(getattr(values, "dtype", None), np.dtype) and kind in "bif" and values.ndim == 1:
-        return _read_only(np.array(values, {"b": np.bool_, "i": np.int64, "f": np.float64}[kind]))
+        return read_only(np.array(values, {"b": np.bool_, "i": np.int64, "f": np.float64}[kind]))
     if hasattr(values, "notna"):
         values = values.astype(object).where(values.notna(), None)
     cells = values.tolist() if hasattr(values, "tolist") else list(values)
@@ -73,25 +71,20 @@ def _column(name: str, values: Any) -> Column:
             " so convert it or leave it out"
         )
     if len(present) == len(cells) and types and types <= {bool, np.bool_}:
-        return _read_only(np.array(cells, np.bool_))
+        return read_only(np.array(cells, np.bool_))
     whole = [int(cell) for cell in present if isinstance(cell, numbers.Integral)]
     lowest, highest = min(whole, default=0), max(whole, default=0)
     if len(whole) == len(cells):
         if lowest < -(1 << 63) or highest >= 1 << 63:
             raise ValueError(f"column {name!r} has a number beyond 64 bits; pass it as text")
-        return _read_only(np.array(whole, np.int64))
+        return read_only(np.array(whole, np.int64))
     if max(highest, -lowest) > _LARGEST_EXACT_FLOAT:
         raise ValueError(
             f"column {name!r} has gaps or fractions, and whole numbers too large to stay exact"
             " as floats; fill the gaps, or pass it as text"
         )
-    return _read_only(np.array(cells, np.float64))
+    return read_only(np.array(cells, np.float64))
 
 
 def _is_missing(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and cell != cell)
-
-
-def _read_only(values: "NDArray[Any]") -> "NDArray[Any]":
-    values.flags.writeable = False
-    return values

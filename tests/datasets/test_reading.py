@@ -170,6 +170,7 @@ def test_wrong_guess_costs_a_few_reads_and_never_a_wrong_sample(tree):
     assert sum(storage.attempts.values()) <= len(keys) + 12
 
 
+@pytest.mark.once
 def test_overlapping_batches_that_run_off_the_end_are_whole(tree):
     dataset = pfs.Dataset(watched(tree(NAMES[:14]), latency=0)[0])
     windows = [range(14)[at : at + 4] for at in range(14)]
@@ -179,6 +180,7 @@ def test_overlapping_batches_that_run_off_the_end_are_whole(tree):
     ]
 
 
+@pytest.mark.once
 def test_key_asked_for_in_the_middle_of_a_batch_gives_no_later_batch_wrong_samples(tree):
     def mix_up(contents):
         return contents + dataset[keys.pop()] if contents == b"008" and keys else contents

@@ -66,6 +66,7 @@ def test_keep_leaves_none_where_a_partner_is_absent(tree):
         labels.read(2)
 
 
+@pytest.mark.once
 def test_read_many_raises_for_an_absent_partner_at_its_turn_and_goes_on(tree):
     listed = pfs.list_files(tree(["1.txt", "3.txt"]), walkers=0)
     labels = pfs.align(index_of("1.jpg", "2.jpg", "3.jpg"), listed, missing="keep")[1]

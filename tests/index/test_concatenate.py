@@ -52,6 +52,7 @@ def test_other_roots_and_other_things_are_refused():
 
 
 @pytest.mark.needs("s3fs")
+@pytest.mark.once
 def test_one_bucket_name_on_two_endpoints_is_refused():
     def at(port):
         options = options_for(f"http://127.0.0.1:{port}")

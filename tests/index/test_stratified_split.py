@@ -130,6 +130,7 @@ def test_seed_that_made_an_index_is_named_when_it_splits_it_again(side, key):
         assert again == index_of(rest.relpaths()).split([0.5, 0.5], seed=7, key=key)
 
 
+@pytest.mark.once
 def test_seed_that_made_a_stratified_side_is_named_when_a_plain_split_uses_it():
     # The classes of one file spread the side's hashes, so their range gives nothing away.
     rest = classes_of([100, *[1] * 200]).split([0.6, 0.4], seed=7, stratify="folder")[0]
