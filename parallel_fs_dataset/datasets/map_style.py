@@ -22,26 +22,35 @@ if TYPE_CHECKING:
 class Dataset(Samples, torch.utils.data.Dataset[Any]):
     """A map-style dataset of the files below a root. The constructor lists them.
 
+    It pickles, and works under fork, spawn and forkserver with no ``worker_init_fn``. If there is
+    no file, ``FileNotFoundError`` says what the listing saw and what it left out.
+
     Args:
-        source: a root, a FileIndex or FileGroups; a dict of aligned ones, whose samples are dicts;
-            or a list of any of these, joined in order.
-        transform: called on each sample.
+        source: a root, a ``FileIndex`` or ``FileGroups``. A dict of aligned indexes makes each
+            sample a dict. A list of any of these joins them in order.
+        transform: called on each sample. Under spawn it must pickle.
         target: makes each item ``(sample, target)``. ``"folder"`` numbers the top-level folders,
-            and ``"parent"`` those that directly hold the files; ``"path"`` is the relative path;
-            a sequence has a value for each sample; a callable is given the relative path.
+            and ``"parent"`` the folders that directly hold the files. ``"path"`` gives the relative
+            path. A sequence has a value for each sample. A callable is given the relative path.
         target_transform: called on each target.
-        classes: a list or mapping that fixes the numbers of folders or of text labels. Others are
-            left out. ``"auto"`` numbers the sorted labels.
-        read: a sample is the file's ``"bytes"``, an open ``"file"``, its full ``"path"``, or an
-            RGB Pillow ``"image"``.
+        classes: a list of folder names or labels, or a mapping of them to numbers. Samples of
+            other classes are left out. ``"auto"`` numbers this dataset's sorted labels.
+        read: what ``transform`` is given: the file's ``"bytes"``, its full ``"path"``, an open,
+            seekable ``"file"`` that is yours to close, or an RGB Pillow ``"image"``. In a sample of
+            several files, ``"image"`` decodes those with an image's extension or with none.
         on_sample_error: ``"raise"``, or ``"replace"`` to warn and give the next good sample.
-        read_timeout: seconds that a read may go without progress. None waits for ever.
-        local_cache: a folder on this node's disk that keeps what was read.
-        local_cache_size: bytes, or a size such as ``"200G"``. By default a tenth of the disk
-            stays free.
+        read_timeout: the seconds that a read may go without progress, retries included. Then it
+            raises ``TimeoutError`` with the path. None waits for ever.
+        local_cache: a folder on this node's disk that keeps a copy of each file that is read.
+        local_cache_size: its limit, in bytes or as text such as ``"200G"`` (200 times 10^9) or
+            ``"1.5TiB"``. By default a tenth of the disk's blocks and inodes stays free.
         **listing_options: those of ``list_files``: extensions, include, exclude, hidden, max_depth,
             follow_symlinks, stat, trust_extensions, archives, on_list_error, walkers, concurrency,
             stall_timeout, start_method, cache, refresh, distributed, storage_options, progress.
+
+    Attributes:
+        classes: the classes' names, or None if the targets are not numbered classes.
+        class_to_idx: a dict from each of those names to its number, or None.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -76,12 +85,17 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         self._in_order: InOrder[Tuple[int, Fetched]] = InOrder(self._length)
 
     def __len__(self) -> int:
+        """Return the number of samples."""
         return self._length
 
     def __getstate__(self) -> Dict[str, Any]:
         return {**super().__getstate__(), "_prefetched": None}
 
     def close(self) -> None:
+        """End this process's idle reading threads, and the connection if the dataset made it.
+
+        A ``with`` block calls this. It is optional, and a closed dataset can be read again.
+        """
         self._in_order.drop()
         super().close()
 
@@ -90,6 +104,7 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         return (self[position] for position in range(len(self)))
 
     def __getitem__(self, key: int) -> Any:
+        """Return the sample at a position, or ``(sample, target)`` if there are targets."""
         position, prefetched = _position(key, self._length), self._prefetched
         if prefetched is not None and prefetched[0] == position:
             self._prefetched = None

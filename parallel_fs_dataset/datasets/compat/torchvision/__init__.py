@@ -50,7 +50,9 @@ IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".t
 
 
 class _ListOnFirstUse:
-    """``targets``. Only a real list loads from a checkpoint, and most programs never ask for it."""
+    """Each sample's class number, in a list that is made on first use."""
+
+    # Only a real list loads from a checkpoint, and most programs never ask for it.
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         if instance is None:
@@ -78,6 +80,14 @@ class DatasetFolder(VisionDataset):
             max_depth, follow_symlinks, stat, trust_extensions, archives, on_list_error, walkers,
             concurrency, stall_timeout, start_method, cache, refresh, distributed, storage_options,
             progress.
+
+    Attributes:
+        classes: the classes' names.
+        class_to_idx: a dict from each name to its number.
+        samples: each sample's ``(path, target)``. It is packed, and behaves as a list.
+        targets: each sample's class number, in a list that is made on first use.
+        index: the ``FileIndex`` of the samples as they were found, with its ``errors`` and
+            ``stats``. It is None if a subclass made its own list.
     """
 
     __module__ = "parallel_fs_dataset"
@@ -227,6 +237,8 @@ _OWN_STEPS = DatasetFolder.find_classes, DatasetFolder.make_dataset
 
 class ImageFolder(DatasetFolder, TheirImageFolder):
     """Images in a folder for each class, as in ``torchvision.datasets.ImageFolder``.
+
+    It has the attributes and methods of ``DatasetFolder``, and ``imgs``, which is ``samples``.
 
     Args:
         root: a path, a URL, or a FileIndex, whose order and class numbers are kept.
