@@ -59,6 +59,7 @@ setup(
         "zstd": ["zstandard"],
         "lz4": ["lz4"],
         "snappy": ["python-snappy"],
+        "docs": ["sphinx>=7.1", "furo"],
         "dev": [
             "pytest",
             "pytest-timeout",

@@ -1,18 +1,24 @@
 """The README and the pages under docs/: valid, linked, and with examples that run."""
 
+import functools
+import inspect
+import re
 import sys
 from pathlib import Path
 
 import pytest
 
+import parallel_fs_dataset as pfs
+from parallel_fs_dataset.cli.main import load_command
 from tests.support import programs
 
 core = pytest.importorskip("docutils.core")
 nodes = pytest.importorskip("docutils.nodes")
+rst = pytest.importorskip("docutils.parsers.rst")
 
 PROJECT = Path(programs.PROJECT)
 README = PROJECT / "README.rst"
-PAGES = [README, PROJECT / "CONTRIBUTING.rst", *sorted(PROJECT.glob("docs/**/*.rst"))]
+PAGES = sorted({page.resolve() for page in [README, *PROJECT.glob("docs/**/*.rst")]})
 
 # Forking after one import of torch spares each page its own.
 RUN_EACH = """
@@ -31,17 +37,40 @@ for folder in sys.argv[1:]:
 """
 
 
-def found_in(page, kind):
+class SphinxDirective(rst.Directive):
+    """Stands in for what only Sphinx knows. Building the manual checks those directives."""
+
+    has_content = True
+
+    def run(self):
+        return []
+
+
+SPHINX_ONLY = "toctree currentmodule autofunction autoclass autoexception"
+for name in [*SPHINX_ONLY.split(), "pfsd-command", "pfsd-listing-flags"]:
+    rst.directives.register_directive(name, SphinxDirective)
+
+
+@functools.lru_cache(maxsize=None)
+def parsed(page):
     settings = {"halt_level": 2, "syntax_highlight": "none"}  # a warning raises
-    tree = core.publish_doctree(page.read_text(encoding="utf-8"), settings_overrides=settings)
-    return list(tree.findall(kind))
+    return core.publish_doctree(page.read_text(encoding="utf-8"), settings_overrides=settings)
+
+
+def found_in(page, kind):
+    return list(parsed(page).findall(kind))
+
+
+def links(page):
+    """Return the file and the heading, or "", of each link that stays in the project."""
+    targets = [node.get("refuri", "") for node in found_in(page, nodes.reference)]
+    targets += [node["uri"] for node in found_in(page, nodes.image)]
+    local = [target.partition("#") for target in targets if target and "://" not in target]
+    return {((page.parent / (path or page.name)).resolve(), heading) for path, _, heading in local}
 
 
 def linked_files(page):
-    targets = [node.get("refuri", "") for node in found_in(page, nodes.reference)]
-    targets += [node["uri"] for node in found_in(page, nodes.image)]
-    local = [target.partition("#")[0] for target in targets if "://" not in target]
-    return {(page.parent / target).resolve() for target in local if target}
+    return {path for path, _ in links(page)}
 
 
 def examples(page):
@@ -64,10 +93,65 @@ def make_data(folder):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page_is_valid_and_its_links_lead_somewhere(page):
     assert [path for path in linked_files(page) if not path.exists()] == []
+    assert [(path, at) for path, at in links(page) if at and at not in parsed(path).ids] == []
 
 
 def test_readme_links_to_every_page():
     assert set(PAGES) - linked_files(README) == {README}
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("command", ["list", "index", "info", "diff", "generate", "bench"])
+def test_synopsis_in_the_manual_has_every_flag(command):
+    *own, shared = [
+        block.astext()
+        for block in found_in(PROJECT / "docs/cli.rst", nodes.literal_block)
+        if block.astext().startswith((f"pfsd {command} ", "[--"))
+    ]
+    flags = set(re.findall(r"--[\w-]+", load_command(command)[1].format_help())) - {"--help"}
+    flags -= {"--verbose", "--nproc_per_node"}  # every command's, and torchrun's in an example
+
+    assert flags - set(re.findall(r"--[\w-]+", shared)) <= set(re.findall(r"--[\w-]+", *own))
+    assert set(re.findall(r"--[\w-]+", *own)) <= flags
+
+
+def public_objects():
+    from parallel_fs_dataset import daos
+
+    return [getattr(module, name) for module in (pfs, daos) for name in module.__all__]
+
+
+def public_members(kind):
+    """Return the methods and properties that this package gives a class, by name."""
+    ours = [base for base in inspect.getmro(kind) if base.__module__.startswith(pfs.__name__)]
+    names = {name for base in ours for name in vars(base) if not name.startswith("_")}
+    members = {name: getattr(kind, name) for name in names}
+    return {name: member for name, member in members.items() if not isinstance(member, str)}
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.once
+def test_every_public_name_has_a_docstring_and_a_place_in_the_reference():
+    reference = (PROJECT / "docs/api.rst").read_text(encoding="utf-8")
+    entries = set(re.findall(r"\w+", " ".join(re.findall(r"\.\. auto.*(?:\n .*)*", reference))))
+    named = [(each.__name__, each) for each in public_objects()]
+    for kind in filter(inspect.isclass, public_objects()):
+        named += public_members(kind).items()
+
+    # inspect.getdoc would accept a docstring that is inherited from torch.
+    assert [name for name, each in named if len((each.__doc__ or "").split()) < 4] == []
+    assert {name for name, _ in named} - entries == set()
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.once
+@pytest.mark.parametrize("name", ["Dataset", "ImageFolder", "DatasetFolder", "align"])
+def test_docstring_describes_every_argument(name):
+    described = re.findall(r"^ +\**([\w, ]+): ", getattr(pfs, name).__doc__, re.MULTILINE)
+
+    arguments = inspect.signature(getattr(pfs, name)).parameters
+
+    assert set(arguments) <= set(", ".join(described).split(", "))
 
 
 @pytest.mark.needs("torch", "PIL")
