@@ -23,6 +23,7 @@ from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_fil
 from ..index.file_format.saving import save
 from ..pool.calls import call_with_deadline
 from ..pool.file_calls import call_on_file
+from ..system import kernel
 from ..system.user_warnings import warn
 from .cache_place import is_listed, would_list
 from .options import Options, Selection
@@ -159,12 +160,13 @@ class _Cache:
             self._real_paths = {os.path.abspath(self._path), os.path.realpath(self._path)}
         if self._path.endswith("/"):
             raise IsADirectoryError
-        if is_local and os.path.isfile(self._path) and not os.path.getsize(self._path):
+        path = kernel.path(self._path)
+        if is_local and os.path.isfile(path) and not os.path.getsize(path):
             raise IndexFormatError(Message(f"{self._name} is empty", "make it anew"))
         return IndexFile(self._file, _MAP_FROM, beat)
 
     def _write(self, index: IndexView, beat: frame.Beat) -> None:
-        path = self._path
+        path = kernel.path(self._path)
         if isinstance(self._file, RemoteFile):
             with contextlib.suppress(FileNotFoundError):
                 if not frame.starts_with_magic(self._file.start()):

@@ -10,6 +10,7 @@ from ..backends.posix.storage import PosixStorage
 from ..index import IndexView
 from ..packed import FILE, encode_path, unpack
 from ..pool.file_calls import Beat, call_on_file
+from ..system import kernel
 from .filters import Filters
 from .options import Options
 
@@ -43,7 +44,7 @@ def _below(root: str, path: str) -> Iterator[str]:
 
 def _is_same(one: str, other: str) -> bool:
     with contextlib.suppress(OSError):
-        return os.path.samefile(one, other)
+        return os.path.samefile(kernel.path(one), kernel.path(other))
     return False
 
 

@@ -17,6 +17,7 @@ import charset_normalizer
 from ..backends import Root, storage_for
 from ..index.from_paths import URL, cut_chain
 from ..packed import encode_path
+from ..system import kernel
 from .table import Manifest, spread
 
 PIECE_BYTES = 1 << 18
@@ -50,9 +51,10 @@ def open_manifest(
     """Return the manifest's name without secrets, the file, and where its paths may start."""
     if not URL.match(encode_path(path)):
         local = os.fsdecode(encode_path(os.path.expanduser(path)))
-        is_stream = not os.path.isfile(local) or path.startswith(("/dev/std", "/dev/fd/"))
+        is_file = os.path.isfile(kernel.path(local))
+        is_stream = not is_file or path.startswith(("/dev/std", "/dev/fd/"))
         folders = [os.curdir] if is_stream else [os.path.dirname(path) or os.curdir, os.curdir]
-        return path, open(local, "rb"), folders
+        return path, open(local, "rb", opener=kernel.opener), folders
     link, rest = cut_chain(encode_path(path))
     parent, slash, name = link.rpartition(b"/")
     folder = os.fsdecode(parent + slash + rest)

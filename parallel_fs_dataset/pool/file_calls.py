@@ -10,6 +10,7 @@ import os
 import threading
 from typing import Callable, Optional, TypeVar
 
+from ..system import kernel
 from ..system.heartbeat import Heartbeat
 from ..system.mounts import leads_into_fuse
 from . import start_workers
@@ -43,7 +44,7 @@ def _make_handler(heartbeat: Heartbeat) -> Callable[[str], bool]:
     def try_mount(path: str) -> bool:
         heartbeat.start(b"")
         with contextlib.suppress(OSError):  # the action will meet the error too, and report it
-            real = os.path.realpath(path)
+            path, real = kernel.path(path), kernel.path(os.path.realpath(path))
             os.statvfs(real if os.path.isdir(real) else os.path.dirname(real))  # never cached
             if os.path.isfile(path):
                 os.close(os.open(path, os.O_RDONLY))

@@ -12,6 +12,7 @@ from typing import List, NamedTuple, Optional
 
 from ..backends.posix.seals import SEAL_SIZE, seal_of
 from ..errors import Message
+from ..system import kernel
 from .ledger import Ledger
 
 _KEPT_FREE = 0.1  # of the disk's blocks and inodes, where no size is given
@@ -29,11 +30,11 @@ class CacheWriter:
     def __init__(self, folder: bytes, size: Optional[int]) -> None:
         self._folder = folder
         self._size = size
-        self._ledger = Ledger(folder)
+        self._ledger = Ledger(kernel.path(folder))
         self._lock = threading.Lock()
 
     def exists(self) -> bool:
-        return os.path.lexists(self._folder)
+        return os.path.lexists(kernel.path(self._folder))
 
     def write(self, copies: List[Copy]) -> bool:
         """Return False if some did not fit."""
@@ -59,10 +60,10 @@ class CacheWriter:
     def _open_folder(self) -> int:
         flags = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
         if not self.exists():
-            os.makedirs(self._folder, 0o700, exist_ok=True)
-        folder = os.open(self._folder, flags)
+            kernel.call(os.makedirs, self._folder, 0o700, exist_ok=True)
+        folder = kernel.opener(self._folder, flags)
         try:
-            status = os.fstat(folder)
+            status = kernel.fstat(folder)
             if status.st_uid != os.geteuid():
                 name = os.fsdecode(os.path.basename(self._folder))
                 raise PermissionError(errno.EACCES, Message(f"{name} belongs to another user"))
@@ -92,7 +93,7 @@ class CacheWriter:
 
 def _free_room(folder: int) -> float:
     disk = os.fstatvfs(folder)
-    if disk.f_favail < disk.f_files * _KEPT_FREE:
+    if 0 <= disk.f_favail < disk.f_files * _KEPT_FREE:  # dfuse gives -1 for both
         return 0
     return (
         (disk.f_bavail - disk.f_blocks * _KEPT_FREE) * disk.f_frsize if disk.f_blocks else math.inf
@@ -101,7 +102,7 @@ def _free_room(folder: int) -> float:
 
 def _size_of(copy: Copy, folder: int) -> int:
     try:
-        return os.stat(copy.name, dir_fd=folder, follow_symlinks=False).st_size
+        return kernel.call(os.stat, copy.name, dir_fd=folder, follow_symlinks=False).st_size
     except FileNotFoundError:
         return 0
 
@@ -109,11 +110,11 @@ def _size_of(copy: Copy, folder: int) -> int:
 def _write(copy: Copy, folder: int) -> None:
     flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
     try:
-        descriptor = os.open(copy.name, flags, 0o600, dir_fd=folder)
+        descriptor = kernel.call(os.open, copy.name, flags, 0o600, dir_fd=folder)
     except FileNotFoundError:
         with contextlib.suppress(FileExistsError):
-            os.mkdir(os.path.dirname(copy.name), 0o700, dir_fd=folder)
-        descriptor = os.open(copy.name, flags, 0o600, dir_fd=folder)
+            kernel.call(os.mkdir, os.path.dirname(copy.name), 0o700, dir_fd=folder)
+        descriptor = kernel.call(os.open, copy.name, flags, 0o600, dir_fd=folder)
     try:
         seal = seal_of(copy.contents, copy.tag)
         size = len(copy.contents) + SEAL_SIZE
@@ -121,11 +122,11 @@ def _write(copy: Copy, folder: int) -> None:
         while written < size:  # a write stops at 2 GiB, and short of an error
             rest = memoryview(copy.contents)[written:] or seal[written - size :]
             written += os.write(descriptor, rest)
-        if os.fstat(descriptor).st_size > size:
+        if kernel.fstat(descriptor).st_size > size:
             os.ftruncate(descriptor, size)
     except OSError:
         with contextlib.suppress(OSError):
-            os.unlink(copy.name, dir_fd=folder)
+            kernel.call(os.unlink, copy.name, dir_fd=folder)
         raise
     finally:
         os.close(descriptor)

@@ -12,6 +12,8 @@ import os
 import struct
 from typing import Iterator, List
 
+from ..system import kernel
+
 _CHANGE = struct.Struct("q")
 _READ_AT_ONCE = 1 << 20
 # A folder that changed this long after the last booking was changed by a cleaner, not a writer.
@@ -30,7 +32,7 @@ class Ledger:
     @contextlib.contextmanager
     def opened(self, folder: int) -> Iterator[None]:
         flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
-        self._descriptor = os.open("ledger", flags, 0o600, dir_fd=folder)
+        self._descriptor = kernel.call(os.open, "ledger", flags, 0o600, dir_fd=folder)
         try:
             if not self._length():
                 nonce = int.from_bytes(os.urandom(7), "big")
@@ -53,7 +55,7 @@ class Ledger:
         return self._total_at(os.lseek(self._descriptor, 0, os.SEEK_CUR))
 
     def recount_if_cleaned(self) -> None:
-        status = os.fstat(self._descriptor)
+        status = kernel.fstat(self._descriptor)
         changed = max(os.stat(path).st_mtime for path in [self._folder, *self._subfolders()])
         if changed > status.st_mtime + _WRITING_SECONDS:
             found = self._bytes_on_disk()
@@ -61,7 +63,7 @@ class Ledger:
                 self.book(found - self.total())
 
     def _length(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return kernel.fstat(self._descriptor).st_size
 
     def _subfolders(self) -> List[bytes]:
         return [one.path for one in os.scandir(self._folder) if one.is_dir(follow_symlinks=False)]

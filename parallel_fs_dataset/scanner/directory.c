@@ -1,4 +1,8 @@
-/* Read and stat one directory. Each system call ends with a heartbeat. */
+/* Read and stat one directory. Each system call ends with a heartbeat.
+ *
+ * Calls on a descriptor go straight to the kernel. DAOS's libpil4dfs, if it is preloaded, would turn
+ * the descriptor back into a path and answer by itself: system/kernel.py says what that breaks.
+ */
 #include "scanner.h"
 
 #include <dirent.h>
@@ -8,6 +12,26 @@
 #include <unistd.h>
 
 enum { PAGE_BYTES = 1 << 16 };
+
+int open_directory(int parent, const char *path) {
+    return (int)syscall(SYS_openat, parent, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC | O_LARGEFILE);
+}
+
+/* On these machines the kernel's struct stat is the C library's. DAOS runs on no others. */
+#if defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__))
+static int stat_at(int directory, const char *name, struct stat *status, int flags) {
+    return (int)syscall(SYS_newfstatat, directory, name, status, flags);
+}
+
+/* A descriptor that the kernel does not know was made up by a preloaded library. */
+int stat_open_file(int file, struct stat *status) {
+    if (!syscall(SYS_fstat, file, status)) return 0;
+    return errno == EBADF ? fstat(file, status) : -1;
+}
+#else
+#define stat_at fstatat
+int stat_open_file(int file, struct stat *status) { return fstat(file, status); }
+#endif
 
 /* Append what one call gives, which is nothing at the end. EL8's glibc has no getdents64(). */
 int read_page(int directory, struct buffer *raw, struct heartbeat *heartbeat) {
@@ -71,7 +95,7 @@ int64_t nanoseconds(struct timespec time) {
 static char stat_one(int directory, const char *name, char kind, bool follow,
                         struct stat *status, int *error) {
     bool through_link = follow && kind == KIND_LINK;
-    if (fstatat(directory, name, status, through_link ? 0 : AT_SYMLINK_NOFOLLOW)) {
+    if (stat_at(directory, name, status, through_link ? 0 : AT_SYMLINK_NOFOLLOW)) {
         *error = errno;
         return through_link ? KIND_BROKEN_LINK : errno == ENOENT ? KIND_GONE : KIND_FAILED;
     }

@@ -114,7 +114,7 @@ static int read_directory(struct walk *walk, struct span path) {
     memcpy(walk->heartbeat->label, path.data, path.size);
     walk->heartbeat->label_size = (int64_t)path.size;
     walk->heartbeat->beats++;
-    int directory = openat(walk->root, path.size ? path.data : ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int directory = open_directory(walk->root, path.size ? path.data : ".");
     walk->heartbeat->beats++;
     if (directory < 0) return START_AGAIN;
     walk->raw.size = 0;

@@ -11,6 +11,7 @@ import stat
 import struct
 from typing import Any, Iterator, List, Sequence, Tuple
 
+from ..system import kernel
 from ..system.heartbeat import Heartbeat
 from ..system.shared_memory import Bytes
 from .forms import (
@@ -152,9 +153,9 @@ def stat_entries(
 
 
 def _inspect_one(directory: int, name: bytes, kind: int, follow: bool) -> Tuple[int, int, int, int]:
-    through_link = follow and kind == LINK
+    path, through_link = kernel.path(name, directory), follow and kind == LINK
     try:
-        found = os.stat(name, dir_fd=directory, follow_symlinks=through_link)
+        found = os.stat(path, dir_fd=directory, follow_symlinks=through_link)
     except OSError as error:
         code = error.errno or errno.EIO
         if through_link:

@@ -6,6 +6,7 @@ import os
 import struct
 from typing import Any, Tuple
 
+from ..system import kernel
 from ..system.clock import SECOND
 
 _STATX = struct.Struct("=I4xQI12xQ24xqI4x16xqI4xqI4x8xII112x")
@@ -20,7 +21,7 @@ _INT64_LIMIT = (1 << 63) - 1
 def _libc() -> Any:
     import ctypes
 
-    return ctypes.CDLL(None)
+    return ctypes.CDLL("libc.so.6" if kernel.INTERCEPTED else None)  # libpil4dfs has its own statx
 
 
 def _filled(function: str, descriptor: int, *arguments: Any) -> bool:
@@ -48,7 +49,7 @@ def status(descriptor: int, fresh: bool) -> Tuple[int, int, int, int, int, int, 
         atime, ctime, mtime = (clamped(times[at] * SECOND + times[at + 1]) for at in (0, 2, 4))
         has_birth, encrypted = bool(mask & _BIRTH_FIELD), bool(attributes & _ENCRYPTED)
         return os.makedev(major, minor), inode, links, atime, mtime, ctime, has_birth, encrypted
-    basic = os.fstat(descriptor)
+    basic = kernel.fstat(descriptor)
     atime, mtime, ctime = map(clamped, (basic.st_atime_ns, basic.st_mtime_ns, basic.st_ctime_ns))
     return basic.st_dev, basic.st_ino, basic.st_nlink, atime, mtime, ctime, False, False
 

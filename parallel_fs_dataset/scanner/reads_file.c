@@ -69,7 +69,7 @@ static int open_and_stat(struct batch *batch, struct file *file, bool cached, st
     }
     if (file->descriptor < 0) return errno;
     beat(batch);
-    return fstat(file->descriptor, status) ? errno : 0;
+    return stat_open_file(file->descriptor, status) ? errno : 0;
 }
 
 static int accept_file(struct batch *batch, struct file *file, const struct stat *status) {

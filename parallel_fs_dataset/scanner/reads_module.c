@@ -50,7 +50,7 @@ static struct batch *new_batch(const char *prefix, struct span paths, struct spa
 static int open_root(const char *prefix, unsigned long long device) {
     struct stat status;
     int root = open_within(AT_FDCWD, prefix, O_PATH | O_DIRECTORY, true);
-    if (root < 0 || (!fstat(root, &status) && status.st_dev == device)) return root;
+    if (root < 0 || (!stat_open_file(root, &status) && status.st_dev == device)) return root;
     close(root);
     return -1;
 }

@@ -100,6 +100,10 @@ int sort_files(struct files files, bool unique, struct buffer *out);
 int merge_files(struct files *pieces, size_t count, struct buffer *out);
 
 struct entry { uint64_t inode; int64_t next_cookie; uint16_t size; uint8_t type; char name[]; };
+struct stat;
+/* These two return as openat and fstat do. */
+int open_directory(int parent, const char *path);
+int stat_open_file(int file, struct stat *status);
 int read_page(int directory, struct buffer *raw, struct heartbeat *heartbeat);
 char kind_of_entry(const struct entry *entry); /* 0 for "." and ".." */
 int read_entries(int directory, int64_t at_least, int64_t stop, struct heartbeat *heartbeat,

@@ -39,7 +39,7 @@ int status_of(int directory, bool fresh, struct status *out) {
         *out = (struct status){makedev(full.device[0], full.device[1]), full.inode, full.links,
                                from_kernel(full.atime), from_kernel(full.mtime), from_kernel(full.ctime),
                                full.mask & BIRTH_FIELD, full.attributes & ENCRYPTED};
-    else if (!fstat(directory, &basic))
+    else if (!stat_open_file(directory, &basic))
         *out = (struct status){basic.st_dev, basic.st_ino, basic.st_nlink, nanoseconds(basic.st_atim),
                                nanoseconds(basic.st_mtim), nanoseconds(basic.st_ctim), false, false};
     else

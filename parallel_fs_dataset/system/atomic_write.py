@@ -9,6 +9,8 @@ import os
 import stat
 from typing import BinaryIO, Iterator, Optional, Union
 
+from . import kernel
+
 Path = Union[str, bytes, "os.PathLike[str]", "os.PathLike[bytes]"]
 
 _OWN_FILES = "/proc/self/fd"
@@ -23,14 +25,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """
     shown = os.fsdecode(path)
     try:
-        old: Optional[os.stat_result] = os.stat(shown)
+        old: Optional[os.stat_result] = kernel.call(os.stat, shown)
     except FileNotFoundError:
         old = None
     if shown.endswith("/") or not (old is None or stat.S_ISREG(old.st_mode)):
-        with open(shown, "wb") as file:
+        with open(shown, "wb", opener=kernel.opener) as file:
             yield file
         return
-    target = os.path.realpath(shown)
+    target = kernel.path(os.path.realpath(shown))
     folder = os.path.dirname(target)
     temporary = os.path.join(folder, f".pfsd-{os.urandom(8).hex()}.tmp")
     with _naming(shown):

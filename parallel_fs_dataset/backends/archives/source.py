@@ -8,6 +8,7 @@ import os
 import time
 from typing import Any, Callable, Iterator, Optional
 
+from ...system import kernel
 from ...system.retry import Retries
 from ..reader import Progress, Range, Reader, Version, file_changed
 from .members import not_as_indexed
@@ -77,9 +78,9 @@ def open_source(reader: Reader, archive: Range, progress: Progress) -> Iterator[
     if local is None:
         yield source
         return
-    descriptor = os.open(local, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = kernel.opener(local, os.O_RDONLY | os.O_NONBLOCK)
     try:
-        status = os.fstat(descriptor)
+        status = kernel.fstat(descriptor)
         if Version(status.st_size, status.st_mtime_ns) != archive.version:
             raise file_changed(os.fsdecode(local))
         source.descriptor = descriptor

@@ -21,6 +21,7 @@ from multiprocessing import context, reduction
 from typing import Any, BinaryIO, Dict, Mapping, Optional, Set, Tuple, Union
 
 from ...errors import Message, explain
+from ...system import kernel
 from ...system.per_process import PerProcess
 from ..base import Storage
 from ..reader import Progress, Range, Reader, Request, no_progress
@@ -43,7 +44,7 @@ class _TemporaryFile:
 
     def __init__(self, passed: Any = None) -> None:
         if passed is None:
-            with tempfile.TemporaryFile() as file:
+            with tempfile.TemporaryFile(dir=kernel.temporary_folder()) as file:
                 self.descriptor = os.dup(file.fileno())
         else:
             self.descriptor = passed.detach()

@@ -11,6 +11,7 @@ from ... import scanner
 from ...errors import system_error
 from ...packed import BROKEN_LINK, FAILED, FILE, UNKNOWN, numbers_in, unpack
 from ...scanner.forms import Status
+from ...system import kernel
 from ...system.clock import now
 from ...system.mounts import O_PATH
 from ...system.shared_memory import Bytes
@@ -84,7 +85,7 @@ class PosixLister(Lister):
 
     def _open(self, directory: bytes, flags: int, request: ScanRequest) -> OpenDirectory:
         opened = now()
-        return self._adopt(os.open(self._base + directory, flags), opened, request)
+        return self._adopt(kernel.opener(self._base + directory, flags), opened, request)
 
     def scan(
         self, directory: bytes, part: Any, request: ScanRequest
@@ -164,7 +165,7 @@ class PosixLister(Lister):
                 self._open(b"", _FOR_LOOKUPS, request).close()
         started = now()
         found = scanner.fast_walk(
-            self._base,
+            kernel.path(self._base),
             pending,
             request.rules,
             request.glob_program,
@@ -183,7 +184,7 @@ class PosixLister(Lister):
         return self._status(self._base + directory, _FOR_READING)
 
     def _status(self, path: bytes, flags: int) -> DirectoryStatus:
-        descriptor = os.open(path, flags)
+        descriptor = kernel.opener(path, flags)
         try:
             status = Status(*scanner.status(descriptor, True))
             return status_of(descriptor, status, self._volume(descriptor, status.device))

@@ -10,6 +10,7 @@ import time
 from typing import Any, Iterable, List, Optional, Sequence, Tuple
 
 from ... import scanner
+from ...system import kernel
 from ...system.mounts import mount_of
 from ...system.per_process import PerProcess
 from ..reader import STALLED, Outcome, Reads, Request, Version, file_changed, path_of
@@ -69,9 +70,11 @@ class NativeRoot:
         device, how = self._disk or self._find_disk()
         how = _NOT_AT_ALL if in_threads else how
         size = int(allowance) if allowance < sys.maxsize else sys.maxsize
+        # On a local disk the base is opened by a raw call that refuses to follow links in /proc.
+        base = self.base if device else kernel.path(self.base)
         try:
             outcomes, batch = _native.start_reads(
-                self.base, device, how, paths + b"\0", extents, tags, size
+                base, device, how, paths + b"\0", extents, tags, size
             )
         except OSError:  # no thread could be started
             return None
@@ -98,7 +101,7 @@ class NativeRoot:
         if file < 0:
             return False
         try:
-            return stat.S_ISREG(os.fstat(file).st_mode)
+            return stat.S_ISREG(kernel.fstat(file).st_mode)
         finally:
             os.close(file)
 
@@ -112,7 +115,7 @@ class NativeRoot:
         try:
             mount = mount_of(descriptor)
             how = _WITHOUT_THREADS.get(mount.kind, _FROM_PAGE_CACHE)
-            self._disk = (os.fstat(descriptor).st_dev, how) if mount.is_local else _NOT_LOCAL
+            self._disk = (kernel.fstat(descriptor).st_dev, how) if mount.is_local else _NOT_LOCAL
             return self._disk
         finally:
             os.close(descriptor)

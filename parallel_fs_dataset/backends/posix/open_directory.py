@@ -15,6 +15,7 @@ from typing import Iterator, Optional, Tuple
 
 from ... import scanner
 from ...packed import UNKNOWN
+from ...system import kernel
 from ...system.clock import SECOND
 from ..lister import DirectoryHandle, ScanRequest
 from .volumes import DAEMON_CACHES_STATS, LOCAL, READDIRPLUS, RENAME_MOVES, TICKS, Volume
@@ -60,7 +61,7 @@ class OpenDirectory(DirectoryHandle):
                 self._keep_readdirplus(*page[:2])
 
     def _has_changed(self) -> bool:
-        changed = os.fstat(self.descriptor).st_ctime_ns
+        changed = kernel.fstat(self.descriptor).st_ctime_ns
         return self._opened - TICKS <= changed <= (time.time() + 1) * SECOND
 
     def _keep_readdirplus(self, names: bytes, kinds: bytes) -> None:

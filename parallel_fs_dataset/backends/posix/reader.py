@@ -12,6 +12,7 @@ import os
 from time import perf_counter
 from typing import BinaryIO, List, Optional, Sequence, Tuple
 
+from ...system import kernel
 from ..reader import (
     Progress,
     Range,
@@ -48,7 +49,7 @@ class PosixReader(Reader):
         stop_idle_threads()
 
     def open(self, path: bytes) -> BinaryIO:
-        return open(self._path(path), "rb")
+        return open(self._path(path), "rb", opener=kernel.opener)
 
     def read_at_once(self, path: bytes) -> Optional[bytes]:
         return self._root.read_cached(path)
@@ -60,7 +61,7 @@ class PosixReader(Reader):
         return self._root.is_cached(path)
 
     def version(self, path: bytes) -> Version:
-        status = os.stat(self._path(path))
+        status = kernel.call(os.stat, self._path(path))
         return Version(status.st_size, status.st_mtime_ns)
 
     def read(
@@ -94,11 +95,11 @@ class PosixReader(Reader):
         """Return a descriptor at the first byte to read, and the number of bytes."""
         # A file object would make three more system calls. On a mount most are round trips.
         started = perf_counter()
-        descriptor = os.open(self._root.path(path_of(request)), os.O_RDONLY)
+        descriptor = kernel.opener(self._root.path(path_of(request)), os.O_RDONLY)
         stack.callback(os.close, descriptor)
         self.batch_size = 1 if perf_counter() - started > _SLOW_OPEN_SECONDS else _OPEN_AT_ONCE
         progress()
-        status = os.fstat(descriptor)
+        status = kernel.fstat(descriptor)
         if isinstance(request, bytes):
             return descriptor, status.st_size
         if request.version and request.version[:2] != (status.st_size, status.st_mtime_ns):

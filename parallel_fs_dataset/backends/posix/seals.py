@@ -11,6 +11,7 @@ import sys
 from typing import List, Optional
 
 from ... import scanner
+from ...system import kernel
 from ..reader import Progress, Reads, Request, file_changed, no_progress, path_of
 from .reader import PosixReader
 
@@ -36,7 +37,7 @@ class SealedReader(PosixReader):
     ) -> Optional[bytes]:
         name, tag = path_of(request).split(b"\0")
         with self.open(name) as file:
-            status = os.fstat(file.fileno())
+            status = kernel.fstat(file.fileno())
             if status.st_size > limit + SEAL_SIZE:
                 return None
             contents, seal = file.read(max(0, status.st_size - SEAL_SIZE)), file.read()

@@ -2,6 +2,9 @@
 
 import os
 
+from ... import scanner
+from ...system import kernel
+from ...system.heartbeat import Heartbeat
 from ..base import Writer
 
 
@@ -11,14 +14,17 @@ class PosixWriter(Writer):
 
     def is_empty(self) -> bool:
         try:
-            with os.scandir(self._root) as entries:
-                return next(entries, None) is None
+            descriptor = kernel.opener(self._root, os.O_RDONLY | os.O_DIRECTORY)
         except FileNotFoundError:
             return True
+        try:  # os.scandir makes an fstat, which libpil4dfs fails below a link to another container
+            return next(scanner.pages(descriptor, Heartbeat(), 1), None) is None
+        finally:
+            os.close(descriptor)
 
     def make_directory(self, relative: str) -> None:
-        os.makedirs(os.path.join(self._root, relative), exist_ok=True)
+        kernel.call(os.makedirs, os.path.join(self._root, relative), exist_ok=True)
 
     def write(self, relative: str, data: bytes) -> None:
-        with open(os.path.join(self._root, relative), "wb") as file:
+        with open(os.path.join(self._root, relative), "wb", opener=kernel.opener) as file:
             file.write(data)

@@ -8,6 +8,7 @@ from typing import Any, Dict, Optional
 
 from ...backends.base import Storage
 from ...listing.options import CHECKS, Options
+from ...system import kernel
 from ...system.mounts import O_PATH, mount_of
 
 _LIBRARIES = ("numpy", "fsspec", "torch", "s3fs", "gcsfs", "adlfs", "aiohttp", "mpi4py")
@@ -33,7 +34,7 @@ def driver_of(storage: Storage) -> str:
 def file_system_of(storage: Storage) -> Optional[str]:
     """Return the mount's type, such as "lustre", or None for a URL."""
     with contextlib.suppress(OSError):
-        descriptor = os.open(storage.root, O_PATH)
+        descriptor = kernel.opener(storage.root, O_PATH)
         try:
             return mount_of(descriptor).kind.decode() or None
         finally:

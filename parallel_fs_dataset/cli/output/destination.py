@@ -16,6 +16,7 @@ from typing import Any, Callable, Iterator, Optional, TypeVar, Union
 from ...backends.remote_file import RemoteFile
 from ...errors import ListingStalledError, explain
 from ...pool.calls import call_with_deadline
+from ...system import kernel
 from ..exits import TERMINATED, ClosedPipeError
 
 _SET_SIZE, _GET_SIZE = 1031, 1032  # F_SETPIPE_SZ and F_GETPIPE_SZ, which fcntl has from 3.10
@@ -101,13 +102,14 @@ def check_destination(path: Union[str, RemoteFile], timeout: Optional[float]) ->
 
 
 def _check_local(path: str) -> bool:
-    if os.path.isdir(path) or path.endswith("/"):
+    given = kernel.path(path)
+    if os.path.isdir(given) or path.endswith("/"):
         raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
-    if os.path.exists(path) and not os.path.isfile(path):
+    if os.path.exists(given) and not os.path.isfile(given):
         return True
     folder = os.path.dirname(os.path.realpath(path))
-    os.stat(folder + "/")
-    if not os.access(folder, os.W_OK):
+    kernel.call(os.stat, folder + "/")
+    if not os.access(kernel.path(folder), os.W_OK):
         raise OSError(errno.EACCES, "its folder cannot be written to")
     return False
 

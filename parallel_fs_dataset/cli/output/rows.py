@@ -14,6 +14,7 @@ from ...listing.options import Options
 from ...listing.progress import Progress
 from ...listing.walk import walk
 from ...packed import numbers_in
+from ...system import kernel
 from ...system.shared_memory import Bytes
 from .destination import writing_to
 
@@ -80,7 +81,7 @@ class SpillBuffer:
         import tempfile
 
         self._folder = f"the temporary folder {tempfile.gettempdir()} (TMPDIR)"
-        self._file = tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY)  # noqa: SIM115 - see close
+        self._file = tempfile.SpooledTemporaryFile(_HELD_IN_MEMORY, dir=kernel.temporary_folder())  # noqa: SIM115 - see close
         self._count = 0
 
     def add(self, item: Any) -> None:

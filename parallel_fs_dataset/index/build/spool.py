@@ -5,6 +5,7 @@ import mmap
 from typing import IO, List, Optional, Tuple
 
 from ...errors import Message
+from ...system import kernel
 from ...system.shared_memory import Bytes
 from .block import Block
 
@@ -48,7 +49,8 @@ class Spool:
 
         try:
             if self._file is None:
-                self._file = tempfile.TemporaryFile()  # noqa: SIM115 - close() closes it
+                folder = kernel.temporary_folder()
+                self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - see close
             places = []
             for column in block.columns:
                 start = self._file.tell()
@@ -65,7 +67,8 @@ class Spool:
         """Hand over every block. Spilled files are mapped, not read."""
         blocks, self._held, self._held_size = self._held, [], 0
         if self._file is not None:
-            view = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+            size = self._file.tell()  # libpil4dfs would fail the fstat by which mmap finds it
+            view = memoryview(mmap.mmap(self._file.fileno(), size, access=mmap.ACCESS_READ))
             for block, places in self._spilled:
                 blocks.append(block.with_columns([view[place] for place in places]))
         self.close()

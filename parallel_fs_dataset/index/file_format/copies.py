@@ -12,6 +12,7 @@ import os
 import time
 from typing import Iterator, List, Optional
 
+from ...system import kernel
 from ...system.shared_memory import nameless_file, write_at
 from .frame import TRAILER, Beat, CorruptIndexError
 
@@ -23,7 +24,7 @@ _BYTES_A_SECOND = 20_000_000  # the slowest copying that is waited for
 
 def shared_copy(source: int, size: int, beat: Beat) -> int:
     """Return a new descriptor of the file's content."""
-    status = os.fstat(source)
+    status = kernel.fstat(source)
     checksum = os.pread(source, 4, size - TRAILER.size).hex()
     version = f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{size}-{checksum}"
     with _registry(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as holders:

@@ -17,6 +17,7 @@ from ...backends.remote_file import Options, RemoteFile, locate
 from ...errors import IndexFormatError, Message
 from ...packed import encode_path
 from ...pool.file_calls import call_on_file
+from ...system import kernel
 from ...system.shared_memory import Bytes
 from ..table import Layout
 
@@ -58,7 +59,9 @@ def watching(
 
 def open_for_reading(path: str) -> BinaryIO:
     """Open without blocking, in case the path is a named pipe with no writer."""
-    return open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+    return open(
+        path, "rb", 0, opener=lambda name, flags: kernel.opener(name, flags | os.O_NONBLOCK)
+    )
 
 
 def starts_with_magic(start: bytes) -> bool:
@@ -67,7 +70,7 @@ def starts_with_magic(start: bytes) -> bool:
 
 def has_magic(descriptor: int) -> bool:
     """Tell whether the file has the magic at either end, as even a damaged index does."""
-    status = os.fstat(descriptor)
+    status = kernel.fstat(descriptor)
     if not stat.S_ISREG(status.st_mode) or not status.st_size:
         return False
     ending = os.pread(descriptor, len(MAGIC), max(0, status.st_size - len(MAGIC)))
@@ -76,7 +79,7 @@ def has_magic(descriptor: int) -> bool:
 
 def whole_size(descriptor: int) -> int:
     """Return the file's size. Raise if its preamble states another."""
-    size = os.fstat(descriptor).st_size
+    size = kernel.fstat(descriptor).st_size
     preamble = os.pread(descriptor, PREAMBLE.size, 0)
     if size < PREAMBLE.size + TRAILER.size or len(preamble) < PREAMBLE.size:
         raise CorruptIndexError(f"it has only {size} bytes")

@@ -16,6 +16,7 @@ from ...backends.base import Storage
 from ...backends.remote_file import RemoteFile, options_for
 from ...errors import IndexFormatError, Message, explaining_limits
 from ...packed import numbers_in, unpack
+from ...system import kernel
 from ...system.mounts import mount_of
 from ...system.shared_memory import SHARE_FROM, Frozen, SharedBytes, freeze, view_of
 from ..stats import FilteredCounts, Stats
@@ -44,7 +45,7 @@ def is_index_file(path: Union[str, RemoteFile]) -> bool:
         if isinstance(path, RemoteFile):
             start = path.start()
             return bool(start) and frame.starts_with_magic(start)
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        if not stat.S_ISREG(os.stat(kernel.path(path)).st_mode):
             return False
         with frame.open_for_reading(path) as file:
             return frame.has_magic(file.fileno())
@@ -153,7 +154,7 @@ def _download(file: RemoteFile, map_from: int, beat: Beat) -> Frozen:
         raise _not_an_index(str(file))
     if not data:
         raise CorruptIndexError("it is empty")
-    with tempfile.NamedTemporaryFile(prefix="pfsd-") as copy:
+    with tempfile.NamedTemporaryFile(prefix="pfsd-", dir=kernel.temporary_folder()) as copy:
         copy.write(data)
         copy.flush()
         del data

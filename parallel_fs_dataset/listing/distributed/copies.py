@@ -16,6 +16,7 @@ from ...index import IndexView
 from ...index.stats import Stats
 from ...packed import numbers_in
 from ...pool.calls import call_with_deadline
+from ...system import kernel
 from ...system.mounts import O_PATH, mount_of
 from ..options import Options
 from ..progress import Progress
@@ -37,7 +38,7 @@ def find_copies(ranks: RankGroup, storage: Storage, options: Options) -> Copies:
 def _identify(root: str) -> Hashable:
     """Return None unless the root is on this node's own disk. Errors are left to the walk."""
     with contextlib.suppress(OSError), open("/proc/sys/kernel/random/boot_id") as boot:
-        descriptor = os.open(root, O_PATH)
+        descriptor = kernel.opener(root, O_PATH)
         try:
             if mount_of(descriptor).is_local:
                 status = os.fstat(descriptor)

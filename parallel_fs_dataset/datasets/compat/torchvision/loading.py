@@ -17,6 +17,7 @@ from ....backends.base import Storage
 from ....index.find import find
 from ....packed import encode_path
 from ....reading import Contents, FileReader, InOrder, PathReader, ReadOptions
+from ....system import kernel
 from ...images import decode
 from .packed_lists import Pairs, pairs_in
 from .vision import torchvision
@@ -26,7 +27,7 @@ def default_loader(path: Root) -> Any:
     """Return a local file as an RGB image. A dataset swaps this for a loader of its storage."""
     if _uses_accimage():
         return torchvision.datasets.folder.default_loader(path)
-    with open(path, "rb") as file:
+    with open(path, "rb", opener=kernel.opener) as file:
         return decode(file, path)
 
 
