@@ -21,8 +21,6 @@ from ..index import IndexView
 from ..index.file_format import frame
 from ..index.file_format.loading import IndexFile, NotAnIndexError, is_index_file
 from ..index.file_format.saving import save
-from ..pool.calls import call_with_deadline
-from ..pool.file_calls import call_on_file
 from ..system import kernel
 from ..system.user_warnings import warn
 from .cache_place import is_listed, would_list
@@ -187,8 +185,7 @@ class _Cache:
         )
 
     def _watched(self, action: Callable[[frame.Beat], T]) -> T:
-        call = call_on_file if isinstance(self._file, str) else call_with_deadline
-        return call(action, self._path, self._options.stall_timeout)
+        return frame.watching(self._file, self._options.stall_timeout, action)
 
 
 def _own_path(key: str) -> str:

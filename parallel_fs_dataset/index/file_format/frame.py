@@ -16,6 +16,7 @@ from ...backends import Root
 from ...backends.remote_file import Options, RemoteFile, locate
 from ...errors import IndexFormatError, Message
 from ...packed import encode_path
+from ...pool.calls import call_with_deadline
 from ...pool.file_calls import call_on_file
 from ...system import kernel
 from ...system.shared_memory import Bytes
@@ -53,8 +54,9 @@ def file_at(path: Root, options: Options = None, given_for: str = "") -> Union[s
 def watching(
     file: Union[str, RemoteFile], timeout: Optional[float], action: Callable[[Beat], T]
 ) -> T:
-    """Call the action, and raise if a mount stops answering. A URL has its own timeouts."""
-    return call_on_file(action, file, timeout) if isinstance(file, str) else action(lambda: None)
+    """Call the action, and raise if the file's storage stops answering."""
+    call = call_on_file if isinstance(file, str) else call_with_deadline
+    return call(action, str(file), timeout)
 
 
 def open_for_reading(path: str) -> BinaryIO:
