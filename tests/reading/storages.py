@@ -10,6 +10,7 @@ import time
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap, wrap
 from parallel_fs_dataset.backends.reader import AsyncReader, Reader, no_progress
+from parallel_fs_dataset.system.per_process import PerProcess
 from tests.support.leaks import children, is_running, read_or_empty
 from tests.support.overlap import Overlap
 from tests.support.storages import LocalStorage
@@ -60,18 +61,14 @@ class Batching(Watched):
 
 
 class Asynchronous(Watched, AsyncReader):
-    _loop = None
+    _loop = PerProcess()
 
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.waiting = 0
 
     def event_loop(self):
-        with _starting:
-            if Asynchronous._loop is None:
-                Asynchronous._loop = asyncio.new_event_loop()
-                threading.Thread(target=self._loop.run_forever, daemon=True).start()
-        return self._loop
+        return self._loop.get(_running_loop)
 
     async def fetch(self, request, progress, limit):
         event = self.next_fault(request)
@@ -84,7 +81,10 @@ class Asynchronous(Watched, AsyncReader):
         return LocalStorage(self.root).read(request, progress, limit)
 
 
-_starting = threading.Lock()
+def _running_loop():
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True).start()
+    return loop
 
 
 def watched(root, latency=0.002, at_once=1, kind=Watched, **options):
