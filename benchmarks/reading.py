@@ -36,8 +36,7 @@ def filled_tree(count: int, size: int) -> str:
             for number in range(files):
                 with open(f"{root}/{directory}/img_{number:012d}.bin", "wb") as file:
                     file.write(os.urandom(size))
-                    file.flush()
-                    os.fdatasync(file.fileno())  # Only clean pages can be dropped.
+        os.sync()  # Only clean pages can be dropped.
 
     return kept(f"filled-{count}-{size}", write)
 
