@@ -25,6 +25,24 @@ _SECONDS_A_BYTE = 1e-9
 _READS_BETWEEN_PROBES = 2048
 
 
+class _Beats:
+    """Counts a job's progress, and does not refer to the job.
+
+    A reader may keep its last ``Progress`` in an idle connection or an open stream. Through the
+    job, that would keep the dataset alive with all its descriptors.
+    """
+
+    def __init__(self, lane: "_Lane") -> None:
+        self.count = 0
+        self._lane = lane
+        self._threads = shared_threads()
+
+    def beat(self) -> None:
+        self.count += 1
+        self._lane.beats += 1
+        self._threads.beats += 1
+
+
 class _Job(Reads):
     def __init__(
         self, lane: "_Lane", reader: Reader, requests: Sequence[Request], limit: float
@@ -37,15 +55,11 @@ class _Job(Reads):
         self.tasks: List[Any] = []  # of an asynchronous reader
         self._lane = lane
         self._threads = shared_threads()
-        self._beats = 0
+        self._beats = _Beats(lane)
+        self.beat = self._beats.beat
         self._process = os.getpid()
         self._running = threading.Lock()
         self._running.acquire()
-
-    def beat(self) -> None:
-        self._beats += 1
-        self._lane.beats += 1
-        self._threads.beats += 1
 
     def count_finished(self, count: int) -> None:
         """Only one thread at a time may call this."""
@@ -63,7 +77,7 @@ class _Job(Reads):
     def progress(self) -> int:
         # While requests wait for their turn, the progress of those ahead of them counts.
         if self.begun == len(self.requests):
-            return self._beats
+            return self._beats.count
         return self._threads.beats if self._lane.starting else self._lane.beats
 
     def finish(self) -> List[Outcome]:

@@ -13,7 +13,7 @@ from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Set, Tuple
 from urllib.parse import urlsplit
 
 from ...errors import Message
-from ..reader import Progress, no_progress
+from ..reader import Progress
 
 _CHECK = "check the endpoint and the network"
 _LONGEST_HEAD = 1 << 16
@@ -104,8 +104,6 @@ class _Connection(asyncio.Protocol):
         finally:
             self._timer.cancel()
             self._reply = None
-            # The callback refers to its dataset, which an idle connection must not keep alive.
-            self._progress = no_progress
             self._body.close()
 
     def _check_timeout(self) -> None:

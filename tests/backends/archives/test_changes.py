@@ -1,5 +1,6 @@
 """Saving, refreshing, and archives that change after they were indexed."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -9,6 +10,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.index.build import spool
 from tests.support.archives import below, contents, listed, pairs, tarred, zipped
+from tests.support.leaks import wait_until
 from tests.support.saved import assert_same
 
 OLD, SWAPPED = {"a": b"old a", "b": b"old b"}, {"b": b"new b", "a": b"new a"}
@@ -133,3 +135,22 @@ def test_indexes_of_one_root_can_be_added(tree):
     parts = listed(root, include="x/"), listed(root, exclude="x/")
 
     assert contents(parts[0] + parts[1]) == contents(listed(root))
+
+
+def test_index_that_met_an_error_closes_its_unpacked_tars_when_dropped(tree):
+    root = tree({name: tarred(OLD, mode="w:gz") for name in ("a.tgz", "b.tgz")})
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    members = listed(root).read_many([0, 2])
+    os.unlink(root + "/b.tgz")
+
+    assert next(members) == b"old a"
+    with pytest.raises(FileNotFoundError):
+        next(members)
+    del members
+
+    def are_closed():
+        gc.collect()
+        return len(os.listdir("/proc/self/fd")) <= before
+
+    wait_until(are_closed)
