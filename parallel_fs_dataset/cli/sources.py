@@ -32,16 +32,22 @@ def read_source(
     try:
         return lister(storage, options)
     except NotADirectoryError as error:
-        if error.filename != storage.root or has_archive_name(os.fsencode(storage.root)):
+        # In "zip://a.idx::b.zip", the suffix names the archive that holds the file.
+        name = storage.root[: len(storage.root) - len(storage.suffix)]
+        if error.filename != storage.root or has_archive_name(os.fsencode(name)):
             raise
     from ..index.file_format.frame import watching
     from ..index.file_format.loading import is_index_file, load
+    from ..index.file_format.other_files import what_else
 
     file = RemoteFile(storage) if is_url(storage.root) else storage.root
     if not watching(file, options.stall_timeout, lambda _: is_index_file(file)):
-        cause = Message(
-            "neither a folder nor a saved index", "give the folder that holds the files"
-        )
+        found = watching(file, options.stall_timeout, lambda _: what_else(file))
+        neither = "neither a folder nor a saved index"
+        if found:
+            cause = Message(f"{neither}, but {found.cause}", found.advice)
+        else:
+            cause = Message(neither, "give the folder that holds the files")
         raise NotADirectoryError(errno.ENOTDIR, cause, storage.root)
     index = load(file, None, options.storage_options, options.stall_timeout)
     if options.selection.hidden and index.stats.hidden:

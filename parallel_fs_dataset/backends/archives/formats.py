@@ -7,9 +7,10 @@ from ...errors import system_error
 from ...packed import numbers_in
 from ...scanner.portable_tar import BLOCK
 from ...system.heartbeat import Heartbeat
+from ...system.signatures import recognise
 from .compression import Decompressed, compression_of
 from .limits import Limits
-from .members import TAR, ZIP, Archive, Members, damaged
+from .members import TAR, ZIP, Archive, Members, starts_wrongly, unsupported
 from .naming import Hints
 from .source import Source
 from .tar import SMALLEST_WINDOW, is_tar_header, tar_members
@@ -29,6 +30,7 @@ def read_archive(
     compression = "" if is_tar else hints.compression or compression_of(head)
     if compression:
         stream = Decompressed(source, compression)
+        _refuse_second_layer(stream.read(0, BLOCK), compression)
         members = tar_members(stream, limits, heartbeat)
         archive = archive._replace(compression=compression, unpacked_size=stream.reached)
     elif not is_tar and (hints.is_zip or head.startswith(b"PK")):
@@ -36,7 +38,7 @@ def read_archive(
     elif not is_tar and not hints.is_archive:
         raise system_error(errno.ENOTDIR)
     elif not is_tar and head.strip(b"\0"):
-        raise damaged(TAR, f"it has no header at its start, but {head[:16]!r}")
+        raise starts_wrongly(TAR, "it has no header at its start, but", head)
     else:
         members = tar_members(source, limits, heartbeat)
     if source.is_fetched_whole and not compression:
@@ -44,3 +46,11 @@ def read_archive(
     if members.lengths:  # deflated or sparse members are larger than what is stored
         limits.check_unpacked(sum(numbers_in(members.sizes)))
     return archive, members
+
+
+def _refuse_second_layer(head: bytes, compression: str) -> None:
+    """Some web servers compress an archive again, and it is then saved under its old name."""
+    found = None if is_tar_header(head) else recognise(head)
+    if found:
+        cause = f"what {compression} unpacks from it is {found.cause}, and no tar"
+        raise unsupported(cause, f"decompress it once with {compression}, and list the result")

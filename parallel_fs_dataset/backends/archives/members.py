@@ -5,8 +5,9 @@ import json
 import zlib
 from typing import Callable, Dict, List, NamedTuple, Tuple
 
-from ...errors import Message, option, text
+from ...errors import Message, message_of, option, text
 from ...packed import encode_path
+from ...system.signatures import recognise
 from ..reader import Version
 
 TAR, ZIP = "tar", "zip"
@@ -83,6 +84,15 @@ def root_check(root: str) -> int:
 def damaged(format: str, why: str) -> OSError:
     cause = f"not a whole {format} archive ({why})"
     return OSError(errno.EIO, Message(cause, "check it, or fetch it again"))
+
+
+def starts_wrongly(format: str, why: str, head: bytes) -> OSError:
+    """Quote the file's first bytes after ``why``, and say what it is instead, if they show that."""
+    error, found = damaged(format, f"{why} {head[:16]!r}"), recognise(head)
+    if found:
+        cause = f"{message_of(error).cause}, but {found.cause}"
+        return OSError(errno.EIO, Message(cause, found.advice))
+    return error
 
 
 def not_as_indexed() -> OSError:

@@ -17,9 +17,10 @@ from typing import Any, Dict, List, NamedTuple, Optional, Sequence, cast
 from ...errors import system_error
 from ...packed import DIRECTORY, FILE, LINK, pack
 from ...scanner.portable_tar import LARGEST_SIZE, LONGEST_PATH
+from ...system.signatures import HEAD_SIZE
 from .extract import LOCAL_HEADER, LOCAL_MAGIC, check_method, zip_contents
 from .limits import past_limit
-from .members import ZIP, Member, Members, damaged, unsupported
+from .members import ZIP, Member, Members, damaged, starts_wrongly, unsupported
 from .source import Source
 from .zip_names import ZipNames
 
@@ -49,14 +50,14 @@ class _Directory(NamedTuple):
 
 def _find_directory(source: Source) -> _Directory:
     """An end record counts only if its directory is right before it, and describes this file."""
-    head = source.read(source.start, 16)
+    head = source.read(source.start, HEAD_SIZE)
     starts_with_member = head.startswith(LOCAL_MAGIC)
     reach = _END64.size + _LOCATOR64.size + _END.size + _LONGEST_FIELD
     tail_at = max(source.start, source.end - reach)
     tail = source.read(tail_at, reach)
     fault = damaged(ZIP, "it has no directory at its end, so it is cut short")
     if not starts_with_member and tail:
-        fault = damaged(ZIP, f"it has no directory at its end, and starts with {head!r}")
+        fault = starts_wrongly(ZIP, "it has no directory at its end, and starts with", head)
     at = len(tail) - _END.size + 1
     while at > 0:
         at = tail.rfind(_END_MAGIC, 0, at + 3)
