@@ -101,6 +101,7 @@ def _storage_options(text: str) -> Dict[str, Any]:
             return {key: json.loads(value.lower() if value in ("True", "False") else value)}
         except ValueError:
             return {key: value}
+    advice = "give KEY=VALUE, a JSON object, or @FILE that holds one"
     try:
         if text.startswith("@"):
             with open(os.path.expanduser(text[1:]), "rb") as file:
@@ -109,10 +110,14 @@ def _storage_options(text: str) -> Dict[str, Any]:
             options = json.loads(text)
     except OSError as error:
         raise argparse.ArgumentTypeError(f"{text[1:]}: {error.strerror}") from None
+    except json.JSONDecodeError as error:
+        name = text[1:] if text.startswith("@") else "the value"
+        where = f"line {error.lineno}, column {error.colno}"
+        raise argparse.ArgumentTypeError(f"{name} is not JSON at {where}; {advice}") from None
     except ValueError:
         options = None
     if not isinstance(options, dict):
-        raise argparse.ArgumentTypeError("give KEY=VALUE, a JSON object, or @FILE that holds one")
+        raise argparse.ArgumentTypeError(advice)
     return options
 
 

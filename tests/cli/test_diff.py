@@ -78,3 +78,16 @@ def test_what_an_error_hid_is_not_called_removed(old, tree):
 
 def test_missing_side_is_a_failure_and_not_an_empty_one(old):
     assert error_of("diff", old, old + "x").startswith(f"pfsd: {old}x: No such file")
+
+
+@pytest.mark.once
+def test_paths_that_differ_only_in_unicode_form_get_one_warning(tree):
+    composed, decomposed = (
+        tree([f"d{letter}g/1".encode(), f"d{letter}g/2".encode(), f"z{letter}/3".encode()])
+        for letter in ("\xf6", "o\u0308")
+    )
+
+    done = pfsd("diff", composed, decomposed)
+
+    assert len(done.stdout.splitlines()) == 6
+    assert done.stderr.count(b"only in Unicode normalization") == 1

@@ -6,7 +6,7 @@ import gzip
 import pytest
 
 import parallel_fs_dataset as pfs
-from tests.cli.command import error_of, output_of
+from tests.cli.command import error_of, output_of, pfsd
 from tests.support.archives import tarred, zipped
 
 pytestmark = pytest.mark.once
@@ -66,3 +66,13 @@ def test_index_in_a_zip_is_opened_by_its_url(tree, saved):
     url = f"zip://train.idx::{tree({'a.zip': zipped({'train.idx': saved})})}/a.zip"
 
     assert output_of("list", url, "--relative") == b"cat/1.jpg\n"
+
+
+def test_options_that_are_not_json_are_refused_with_the_line_and_no_secret(tree):
+    root = tree({"options.json": b'{\n"key": "s3cr3t"\n"anon": false}'})
+
+    done = pfsd("list", root, "--storage-options", f"@{root}/options.json")
+
+    assert done.returncode == 2
+    assert b"options.json is not JSON at line 3, column 1" in done.stderr
+    assert b"s3cr3t" not in done.stderr

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import unicodedata
 from typing import Any, Dict, Iterator, List, Set, Tuple
 
 from ...index import IndexView
@@ -28,6 +29,7 @@ examples:
 _KINDS = ("added", "removed", "changed")
 _LEVELS = ("names", "size", "mtime")  # each level includes the ones before it
 _IN_WORDS = ("names only", "names and sizes", "names, sizes and mtimes")
+_MOST_REMEMBERED = 100_000  # paths, so that memory stays small when all of them differ
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,12 +64,13 @@ def run(arguments: argparse.Namespace) -> int:
     level = _level(old, new, arguments)
     if arguments.json:
         found: Dict[str, List[str]] = {kind: [] for kind in _KINDS}
-        for differences in _differences(old, new, level):
+        for differences in _noting_lookalikes(_differences(old, new, level)):
             for path, kind in differences:
                 found[kind].append(os.fsdecode(path))
         show_json({"old": old.root, "new": new.root, "compared": _LEVELS[: level + 1], **found})
     else:
-        counts = _print(_differences(old, new, level), b"\0" if arguments.null else b"\n")
+        end = b"\0" if arguments.null else b"\n"
+        counts = _print(_noting_lookalikes(_differences(old, new, level)), end)
         kinds = _KINDS if level else _KINDS[:2]
         summary = ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds)
         messages.say(f"{summary}; compared {_IN_WORDS[level]}")
@@ -131,6 +134,29 @@ def _differences(old: IndexView, new: IndexView, level: int) -> Iterator[List[Tu
             found += [(path, "added") for path in now.keys() - was if not before.may_have(path)]
             found += [(path, "removed") for path in was.keys() - now if not after.may_have(path)]
             yield sorted(found)
+
+
+def _noting_lookalikes(
+    differences: Iterator[List[Tuple[bytes, str]]],
+) -> Iterator[List[Tuple[bytes, str]]]:
+    """Warn once if a path was removed and added in two Unicode forms, which print alike."""
+    seen: Set[str] = set()
+    for found in differences:
+        yield found
+        for path, _ in found:
+            if max(path) < 0x80:
+                continue
+            name = unicodedata.normalize("NFC", path.decode("utf-8", "surrogateescape"))
+            if name in seen:
+                messages.say(
+                    f"warning: {messages.escape_name(name)}: this path, and perhaps others, differ"
+                    " only in Unicode normalization, as after a copy through macOS;"
+                    " rename one side, for example with convmv --nfc"
+                )
+                yield from differences
+                return
+            if len(seen) < _MOST_REMEMBERED:
+                seen.add(name)
 
 
 def _print(differences: Iterator[List[Tuple[bytes, str]]], end: bytes) -> Dict[str, int]:
