@@ -204,7 +204,8 @@ def permission_to_start() -> Iterator[None]:
     """
     caller = multiprocessing.current_process()
     was_daemon, caller.daemon = caller.daemon, False
-    filters: Any = warnings.filters
+    # From 3.14, each context may have filters of its own, as it does by default without the GIL.
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     quiet = ("ignore", re.compile(".* is multi-threaded, use of fork"), DeprecationWarning, None, 0)
     filters.insert(0, quiet)
     try:

@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+import sysconfig
 import time
 
 import pytest
@@ -127,11 +128,15 @@ def test_death_of_an_idle_walker_raises(tree, start_method):
         pfs.list_files(root, walkers=2, start_method=start_method, progress=progress)
 
 
+# On a free-threaded Python, a call that would hold the GIL stops no other thread.
+HELD_GIL = "free" if sysconfig.get_config_var("Py_GIL_DISABLED") else "stuck"
+
+
 @pytest.mark.parametrize(
     "fault, findings",
     [
         ("blocked", ["state S", "GIL: free", "in blocked\n"]),
-        ("blocked_with_gil", ["state S", "GIL: stuck", "in blocked_with_gil"]),
+        ("blocked_with_gil", ["state S", f"GIL: {HELD_GIL}", "in blocked_with_gil"]),
         ("stopped", ["state T", "GIL: stuck", "stack: no answer"]),
     ],
 )
