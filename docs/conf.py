@@ -11,12 +11,11 @@ from parallel_fs_dataset import __version__  # noqa: E402
 project = "parallel_fs_dataset"
 version = release = __version__
 
-extensions = ["sphinx.ext.autodoc", "sphinx.ext.napoleon", "file_links", "pfsd_flags"]
+extensions = ["sphinx.ext.autodoc", "sphinx.ext.napoleon", "file_links", "pfsd_flags", "signatures"]
 highlight_language = "text"
 
 autodoc_mock_imports = ["torch", "torchvision"]
 autodoc_member_order = "groupwise"
-autodoc_preserve_defaults = True
 autodoc_typehints = "none"  # the annotations use private aliases, which would tell a reader nothing
 add_module_names = False
 maximum_signature_line_length = 100

@@ -42,7 +42,7 @@ class Dataset(Samples, torch.utils.data.Dataset[Any]):
         read_timeout: the seconds that a read may go without progress, retries included. Then it
             raises ``TimeoutError`` with the path. None waits for ever.
         local_cache: a folder on this node's disk that keeps a copy of each file that is read.
-        local_cache_size: its limit, in bytes or as text such as ``"200G"`` (200 times 10^9) or
+        local_cache_size: its limit, in bytes or as text such as ``"200G"`` (G is 10^9) or
             ``"1.5TiB"``. By default a tenth of the disk's blocks and inodes stays free.
         **listing_options: those of ``list_files``: extensions, include, exclude, hidden, max_depth,
             follow_symlinks, stat, trust_extensions, archives, on_list_error, walkers, concurrency,
