@@ -126,7 +126,12 @@ def public_members(kind):
     ours = [base for base in inspect.getmro(kind) if base.__module__.startswith(pfs.__name__)]
     names = {name for base in ours for name in vars(base) if not name.startswith("_")}
     members = {name: getattr(kind, name) for name in names}
-    return {name: member for name, member in members.items() if not isinstance(member, str)}
+    return {
+        name: member
+        for name, member in members.items()
+        # torch 1.10 puts a method of its own on every subclass.
+        if not isinstance(member, str) and "torch." not in getattr(member, "__module__", "")
+    }
 
 
 @pytest.mark.needs("torch")
@@ -147,11 +152,12 @@ def test_every_public_name_has_a_docstring_and_a_place_in_the_reference():
 @pytest.mark.once
 @pytest.mark.parametrize("name", ["Dataset", "ImageFolder", "DatasetFolder", "align"])
 def test_docstring_describes_every_argument(name):
-    described = re.findall(r"^ +\**([\w, ]+): ", getattr(pfs, name).__doc__, re.MULTILINE)
+    public = getattr(pfs, name)
+    described = re.findall(r"^ +\**([\w, ]+): ", public.__doc__, re.MULTILINE)
 
-    arguments = inspect.signature(getattr(pfs, name)).parameters
+    arguments = inspect.signature(public.__init__ if inspect.isclass(public) else public).parameters
 
-    assert set(arguments) <= set(", ".join(described).split(", "))
+    assert set(arguments) - {"self"} <= set(", ".join(described).split(", "))
 
 
 @pytest.mark.needs("torch", "PIL")
