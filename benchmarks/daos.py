@@ -1,19 +1,19 @@
-"""Build datasets on a real DAOS container, beside pydaos.torch's Dataset.
+"""List and read a real DAOS container beside pydaos.torch's Dataset, and print the best of three.
 
-    python -m benchmarks.daos daos://POOL/CONT/PATH [SHAPE ...]
+    python -m benchmarks.daos daos://POOL/CONT/PATH [CASE ...]
 
-It writes its trees below PATH on the first run, and keeps them. Each dataset is built in a new
-process, so that each pays for its own connection; importing torch is not timed.
+It writes its trees below PATH on the first run, and keeps them. The rivals take turns, each in a
+new process, so that each pays for its own connection. Importing torch is not timed.
 """
 
 import argparse
 import hashlib
 import multiprocessing
-import statistics
 import subprocess
 import sys
 import time
-from typing import Any, Callable, Dict, List, Tuple
+import zlib
+from typing import Any, Callable, Dict, List, NamedTuple, Sequence, Tuple
 
 import pydaos.torch
 from torch.utils.data import DataLoader
@@ -22,15 +22,25 @@ import parallel_fs_dataset as pfs
 import parallel_fs_dataset.daos
 from parallel_fs_dataset.backends.daos.address import parse_url
 
-from .timing import print_ratios
+UPSTREAM, OURS, DROP_IN = "pydaos.torch.Dataset", "pfs.Dataset", "the drop-in"
+BATCH_SIZE = 50  # upstream can crash above 64
+WORKERS = (2, 0)
 
-SHAPES = {
-    "wide": ["--shape", "wide", "--directories", "100"],
-    "flat": ["--shape", "flat", "--directory-class", "S1"],
-    "flat-sx": ["--shape", "flat", "--directory-class", "SX"],
+
+class Case(NamedTuple):
+    files: int
+    size: int
+    directories: int
+    is_epoch: bool
+    targets: Dict[str, float]  # how many times as fast as upstream each must be
+
+
+CASES = {
+    "listing.wide": Case(50_000, 100, 100, False, {OURS: 5, DROP_IN: 2}),
+    "listing.flat": Case(50_000, 100, 1, False, {OURS: 5, DROP_IN: 2}),
+    "epoch.small": Case(10_000, 100, 100, True, {OURS: 1, DROP_IN: 1}),
+    "epoch.large": Case(5_000, 110_000, 100, True, {OURS: 1.5, DROP_IN: 1.5}),
 }
-UPSTREAM = "pydaos.torch.Dataset"
-SAMPLES_READ = 2000
 
 
 def where(url: str) -> Tuple[str, str, str]:
@@ -40,53 +50,51 @@ def where(url: str) -> Tuple[str, str, str]:
 
 RIVALS: Dict[str, Callable[[str], Any]] = {
     UPSTREAM: lambda url: pydaos.torch.Dataset(*where(url)),
-    "the drop-in": lambda url: parallel_fs_dataset.daos.Dataset(*where(url)),
-    "Dataset": pfs.Dataset,
-    "Dataset, trusting extensions": lambda url: pfs.Dataset(
-        url, extensions="bin", trust_extensions=True
-    ),
+    OURS: pfs.Dataset,
+    DROP_IN: lambda url: parallel_fs_dataset.daos.Dataset(*where(url)),
 }
 
 
-def tree(base: str, shape: str, files: int) -> str:
-    url = f"{base}/{shape}-{files}"
-    command = [sys.executable, "-m", "parallel_fs_dataset"]
-    if subprocess.run(
-        [*command, "list", url, "-d", "1", "-g", "none"], stderr=subprocess.PIPE
-    ).returncode:
-        flags = ["--files", str(files), "--size", "100", *SHAPES[shape]]
-        subprocess.run([*command, "generate", url, *flags], check=True)
+def tree(base: str, case: Case) -> str:
+    url = f"{base}/{case.files}-of-{case.size}-in-{case.directories}"
+    pfsd = [sys.executable, "-m", "parallel_fs_dataset"]
+    found = subprocess.run([*pfsd, "list", url, "-d", "1", "-g", "none"], stderr=subprocess.PIPE)
+    if found.returncode:
+        shape = ["wide", "--directories", case.directories] if case.directories > 1 else ["flat"]
+        flags = ["--files", case.files, "--size", case.size, "--shape", *shape]
+        subprocess.run([*pfsd, "generate", url, *map(str, flags)], check=True)
     return url
 
 
-def measure(name: str, url: str, results: Any) -> None:
-    """Send the seconds to build and to read, and a digest of all names and the contents read."""
+def time_listing(name: str, url: str) -> Tuple[Dict[str, float], Any]:
+    """Upstream's ``objects`` is ready when it is built, so the drop-in's is timed too."""
     started = time.perf_counter()
     dataset = RIVALS[name](url)
-    building = time.perf_counter() - started
-    if hasattr(dataset, "objects"):
-        paths = [path[len(where(url)[2]) :] for path, _ in dataset.objects]
-    else:
-        paths = dataset.index.relpaths()
-    order = sorted(range(len(paths)), key=paths.__getitem__)
-    loader = DataLoader(
-        dataset,
-        batch_size=50,
-        sampler=order[:: max(1, len(order) // SAMPLES_READ)],
-        num_workers=2,
-        collate_fn=b"".join,
-        worker_init_fn=getattr(dataset, "worker_init", None),
-    )
-    started = time.perf_counter()
-    contents = b"".join(loader)
-    reading = time.perf_counter() - started
-    digest = hashlib.sha256("\0".join(sorted(paths)).encode() + contents).hexdigest()
-    results.send((building, reading, digest))
+    objects = getattr(dataset, "objects", None)
+    seconds = time.perf_counter() - started
+    below = len(where(url)[2])
+    paths = [path[below:] for path, _ in objects] if objects else dataset.index.relpaths()
+    return {"listing": seconds}, hashlib.sha256("\0".join(sorted(paths)).encode()).hexdigest()
 
 
-def in_new_process(name: str, url: str) -> Tuple[float, float, str]:
+def checksum(batch: Sequence[bytes]) -> int:
+    return sum(map(zlib.crc32, batch))
+
+
+def time_epochs(name: str, url: str) -> Tuple[Dict[str, float], Any]:
+    dataset, seconds, totals = RIVALS[name](url), {}, []
+    options = {"collate_fn": checksum, "worker_init_fn": getattr(dataset, "worker_init", None)}
+    for workers in WORKERS:
+        loader = DataLoader(dataset, BATCH_SIZE, shuffle=True, num_workers=workers, **options)
+        started = time.perf_counter()
+        totals.append(sum(loader))
+        seconds[f"a shuffled epoch with {workers} workers"] = time.perf_counter() - started
+    return seconds, (len(dataset), *totals)
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
     ours, theirs = multiprocessing.Pipe()
-    process = multiprocessing.Process(target=measure, args=(name, url, theirs))
+    process = multiprocessing.Process(target=lambda: theirs.send(function(*arguments)))
     process.start()
     theirs.close()
     result = ours.recv()
@@ -94,26 +102,38 @@ def in_new_process(name: str, url: str) -> Tuple[float, float, str]:
     return result
 
 
+def race(case: Case, url: str, rounds: int) -> None:
+    timings: Dict[str, Dict[str, List[float]]] = {}
+    results = set()
+    for name in list(RIVALS) * rounds:
+        seconds, result = in_new_process(time_epochs if case.is_epoch else time_listing, name, url)
+        results.add(result)
+        for what, taken in seconds.items():
+            timings.setdefault(what, {}).setdefault(name, []).append(taken)
+    if len(results) > 1:
+        raise SystemExit(f"{url}: the files or their contents differ")
+    for what, rivals in timings.items():
+        print(f"\n{case.files:,} files of {case.size:,} B in {case.directories} folder(s): {what}")
+        for name, times in rivals.items():
+            ratio, target = min(rivals[UPSTREAM]) / min(times), case.targets.get(name)
+            verdict = f"{'meets' if ratio >= target else 'MISSES'} {target:g}x" if target else ""
+            each = " ".join(f"{taken:.2f}" for taken in times)
+            print(
+                f"  {name:<21}{min(times):7.2f} s {ratio:6.2f}x {verdict:<12}({each})", flush=True
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("base", help="daos://POOL/CONT/PATH")
-    parser.add_argument("shapes", nargs="*", default=list(SHAPES), help=", ".join(SHAPES))
-    parser.add_argument("--files", type=int, default=50_000)
-    parser.add_argument("--rounds", type=int, default=1, help="0 only writes the trees")
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--rounds", type=int, default=3, help="0 only writes the trees")
     arguments = parser.parse_args()
+    for unknown in set(arguments.cases) - set(CASES):
+        parser.error(f"{unknown!r} is none of {', '.join(CASES)}")
     multiprocessing.set_start_method("fork")  # upstream hangs under any other
-    for shape in arguments.shapes:
-        url = tree(arguments.base.rstrip("/"), shape, arguments.files)
-        runs: Dict[str, List[Tuple[float, float, str]]] = {}
-        for name in list(RIVALS) * arguments.rounds:
-            runs.setdefault(name, []).append(in_new_process(name, url))
-        if len({run[2] for results in runs.values() for run in results}) > 1:
-            raise SystemExit(f"{url}: the files or their contents differ")
-        for column, what in enumerate(
-            ["building", f"reading {SAMPLES_READ:,} files"] if runs else []
-        ):
-            seconds = {name: statistics.median(run[column] for run in runs[name]) for name in runs}
-            print_ratios(f"{shape}: {what}", seconds, UPSTREAM)
+    for case in map(CASES.__getitem__, arguments.cases):
+        race(case, tree(arguments.base.rstrip("/"), case), arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ the tests write below one new directory and in new containers of the same pool, 
 import contextlib
 import ctypes
 import functools
+import glob
 import itertools
 import os
 import stat
@@ -20,6 +21,7 @@ from parallel_fs_dataset.backends import writer_for
 from parallel_fs_dataset.backends.daos.address import parse_url
 from parallel_fs_dataset.backends.daos.driver import Settings
 from parallel_fs_dataset.backends.daos.path_resolution import Tree, split
+from parallel_fs_dataset.backends.daos.structures import ObjectId, Status, Vector, Vectors
 
 from .places import Place
 from .programs import PROJECT, environment
@@ -34,9 +36,9 @@ needs_stand_in = pytest.mark.skipif(bool(REAL), reason="cannot be staged on real
 
 
 def build_libdfs(folder, *flags):
-    library, source = str(folder / "libdfs.so"), os.path.join(_STAND_INS, "libdfs.c")
+    library, sources = str(folder / "libdfs.so"), glob.glob(os.path.join(_STAND_INS, "*.c"))
     flags += ("-shared", "-fPIC", "-pthread", "-Wl,-soname,libdfs.so")
-    subprocess.run(["cc", *flags, "-o", library, source], check=True)
+    subprocess.run(["cc", *flags, "-o", library, *sources], check=True)
     return library
 
 
@@ -70,6 +72,19 @@ class Folder:
     def remove(self, relative):
         self._server.remove(self.url(relative))
 
+    def move(self, relative, to):
+        self._server.move(self.url(relative), self.url(to))
+
+    def write_at(self, relative, offset, data):
+        self._server.write_at(self.url(relative), offset, data)
+
+    def set_mtime(self, relative, seconds):
+        self._server.set_mtime(self.url(relative), seconds)
+
+    def erase(self, relative):
+        """Do the first half of an unlink: the data goes, and the name stays."""
+        self._server.erase(self.url(relative))
+
     def link_to_container(self, relative, other, layout="POSIX"):
         """``other`` is a Folder in that container, or None for a container that has gone."""
         pool, container = self._server.uuids(other.container if other else self.container)
@@ -96,7 +111,9 @@ class StandIn(_Server):
         self.home = home
         (home / self.pool / self.container).mkdir(parents=True)
         (home / "daos_agent.sock").touch()
-        self.handles = ctypes.c_int.in_dll(ctypes.CDLL(build_libdfs(home)), "fake_handles")
+        library = ctypes.CDLL(build_libdfs(home))
+        self.handles = ctypes.c_int.in_dll(library, "fake_handles")
+        self.most_in_flight = ctypes.c_int.in_dll(library, "fake_most_in_flight")
         path = os.pathsep.join([_STAND_INS, environment()["PYTHONPATH"]])
         self.env = {"LD_LIBRARY_PATH": str(home), "PYTHONPATH": path}
         os.environ["DAOS_AGENT_DRPC_DIR"] = str(home)
@@ -110,6 +127,21 @@ class StandIn(_Server):
 
     def remove(self, url):
         subprocess.run(["rm", "-r", self._path(url)], check=True)
+
+    def move(self, url, to):
+        os.rename(self._path(url), self._path(to))
+
+    def write_at(self, url, offset, data):
+        with open(self._path(url), "r+b") as file:
+            file.seek(offset)
+            file.write(data)
+
+    def set_mtime(self, url, seconds):
+        os.utime(self._path(url), (seconds, seconds))
+
+    def erase(self, url):
+        os.truncate(self._path(url), 0)
+        (self.home / f"erased.{os.stat(self._path(url)).st_ino}").touch()
 
     def set_link(self, url, value):
         (self.home / f"link.{os.stat(self._path(url)).st_ino}").write_bytes(value)
@@ -125,7 +157,7 @@ class StandIn(_Server):
 
     @contextlib.contextmanager
     def flag(self, name, content=""):
-        """Set one of the files that libdfs.c describes."""
+        """Set one of the files that fake.h describes."""
         (self.home / name).write_text(content)
         try:
             yield self.home / name
@@ -181,9 +213,37 @@ class Real(_Server):
     def remove(self, url):
         self._call("dfs_remove", *self._parent_and_name(url), True, None)
 
-    def set_link(self, url, value):
+    def _node(self, url):
         address = parse_url(url)
-        node = self._tree(address.container).entry(address.directory)
+        return self._tree(address.container).entry(address.directory)
+
+    def move(self, url, to):
+        """Both are in one directory."""
+        dfs, parent, name = self._parent_and_name(url)
+        self._call("dfs_move", dfs, parent, name, parent, split(parse_url(to).directory)[1], None)
+
+    def write_at(self, url, offset, data):
+        node, buffer = self._node(url), ctypes.create_string_buffer(data)
+        vector = Vector(ctypes.addressof(buffer), len(data), len(data))
+        what = ctypes.byref(Vectors(1, 0, ctypes.pointer(vector))), ctypes.c_uint64(offset)
+        self._call("dfs_write", node.container.pointer, node.pointer, *what, None)
+
+    def set_mtime(self, url, seconds):
+        node, status, mtime_flag = self._node(url), Status(mtime=(seconds, 0)), 1 << 2
+        file = node.container.pointer, node.pointer
+        self._call("dfs_osetattr", *file, ctypes.byref(status), mtime_flag)
+
+    def erase(self, url):
+        node, object_id, handle = self._node(url), ObjectId(), ctypes.c_uint64()
+        self._call("dfs_obj2id", node.pointer, ctypes.byref(object_id))
+        read_write, none = 1 << 2, ctypes.c_uint64()
+        where = node.container.handle, object_id
+        self._call("daos_obj_open", *where, read_write, ctypes.byref(handle), None)
+        self._call("daos_obj_punch", handle, none, none, None)
+        self._call("daos_obj_close", handle, None)
+
+    def set_link(self, url, value):
+        node = self._node(url)
         attribute = b"user.daos", value, ctypes.c_uint64(len(value))
         self._call("dfs_setxattr", node.container.pointer, node.pointer, *attribute, 0)
 

@@ -19,6 +19,10 @@ class Address(NamedTuple):
         """Return the URL of a path within the container."""
         return f"daos://{self.pool}/{self.container}/{os.fsdecode(path)}".rstrip("/")
 
+    def resolve(self, path: bytes) -> bytes:
+        """Return the path within the container. One that starts with a slash is that already."""
+        return path.lstrip(b"/") if path.startswith(b"/") else self.directory + path
+
 
 def address_of(pool: str, container: str, path: str) -> Address:
     shown = f"daos://{pool}/{container}/{path.lstrip('/')}".rstrip("/")

@@ -8,7 +8,7 @@ path: the back end adds that.
 import errno
 import os
 import threading
-from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Sequence, Tuple, Union
+from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
 from ...errors import Message, system_error
 from ...system.per_process import PerProcess
@@ -41,24 +41,33 @@ class Settings(NamedTuple):
     names_a_request: int = 1024
     directories_kept: int = 65536  # open, to save looking them up for each file
     writable: bool = False
+    links_as_files: bool = False  # as pydaos lists them, whatever they lead to
+
+
+class SharedHandles(NamedTuple):
+    """A connection in the form that another process can use, for as long as its owner keeps it."""
+
+    owner: int  # a process id
+    uuid: bytes  # the container's
+    pool: bytes
+    container: bytes
+    mount: bytes
 
 
 class OpenFile:
-    size: int
+    size: int  # as last seen
 
-    def read_into(self, buffer: memoryview, offset: int) -> int:
-        """Fill as much of the buffer as the file can, and return how much that is."""
+    def read(self, offset: int, most: int) -> bytes:
+        """Return fewer bytes only at the end. Raises ESTALE if the file has shrunk or gone."""
         raise NotImplementedError
-
-    def read_from(self, offset: int) -> bytes:
-        rest = memoryview(bytearray(max(0, self.size - offset)))
-        return bytes(rest[: self.read_into(rest, offset)])
 
 
 class Driver:
-    holds_gil: bool
+    shared: Optional[SharedHandles] = None
 
-    def __init__(self, address: Address, settings: Settings) -> None:
+    def __init__(
+        self, address: Address, settings: Settings, borrowed: Optional[SharedHandles]
+    ) -> None:
         raise NotImplementedError
 
     @staticmethod
@@ -85,13 +94,6 @@ class Driver:
     def open(self, path: bytes) -> OpenFile:
         raise NotImplementedError
 
-    def read(self, path: bytes) -> bytes:
-        return self.open(path).read_from(0)
-
-    def read_together(self, paths: Sequence[bytes]) -> Optional[List[bytes]]:
-        """Return None if the files are to be read one by one, as after any failure."""
-        return None
-
     def has_entries(self, directory: bytes) -> bool:
         raise NotImplementedError
 
@@ -106,6 +108,12 @@ class Driver:
 def check(code: int) -> None:
     if code:
         raise system_error(code)
+
+
+def changed_while_read() -> OSError:
+    """The read engine and the walkers try again after this errno."""
+    cause = "it was changed, replaced or removed while it was being read"
+    return OSError(errno.ESTALE, Message(cause, "read it when its writer has finished"))
 
 
 def no_agent(detail: str) -> OSError:

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import sys
 from typing import Any, Callable, ContextManager
 
 from ...errors import system_error
@@ -41,16 +42,20 @@ class RawFile(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        with self._naming():
-            count = self._file().read_into(memoryview(buffer).cast("B"), self._position)
-        self._position += count
-        return count
+        view = memoryview(buffer).cast("B")
+        contents = self._read(len(view))
+        view[: len(contents)] = contents
+        return len(contents)
 
     def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._read(sys.maxsize), b""))
+
+    def _read(self, most: int) -> bytes:
+        file = self._file()
         with self._naming():
-            rest = self._file().read_from(self._position)
-        self._position += len(rest)
-        return rest
+            contents = file.read(self._position, most)
+        self._position += len(contents)
+        return contents
 
     def close(self) -> None:
         self._opened.drop()

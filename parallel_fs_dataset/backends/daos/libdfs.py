@@ -1,17 +1,18 @@
 """The default driver. It reads names in pages, and looks an entry up only where it must.
 
 DAOS gives a thousand names a request, but no types. So entries are UNKNOWN, and the walker asks
-about those that its filters leave in doubt, on as many walkers as there are. A large directory is
-also split by shard, and a long shard goes on from an anchor in a later task.
+about those that its filters leave in doubt, many at once and on as many walkers as there are. A
+large directory is also split by shard, and a long shard goes on from an anchor in a later task.
 """
 
 from __future__ import generator_stop
 
 import errno
+import hashlib
 import stat
-from typing import Any, Dict, Hashable, Iterator, List, NamedTuple, Optional, Tuple, Union
+from typing import Any, Callable, Dict, Hashable, Iterator, List, NamedTuple, Optional, Tuple, Union
 
-from ...errors import Message, system_error
+from ...errors import Message
 from ...packed import (
     BROKEN_LINK,
     DIRECTORY,
@@ -24,13 +25,18 @@ from ...packed import (
     pack_numbers,
     unpack,
 )
-from ..lister import DirectoryStatus, Entries, Part, ScanRequest
+from ..lister import DirectoryHandle, DirectoryStatus, Entries, Part, ScanRequest
+from ..reader import Version
 from . import library
 from .address import Address
-from .driver import Driver, OpenFile, Settings
-from .handles import File, Node, TypeLookup
-from .library import ANCHOR_END, Anchor, Status, nanoseconds
+from .array_file import ArrayFile
+from .arrays import LookedUpArray, knows_layout
+from .driver import Driver, OpenFile, Settings, SharedHandles
+from .event_queue import Batch
+from .handles import Node
+from .operations import NO_VERSION, describe
 from .path_resolution import Tree, split
+from .structures import ANCHOR_END, Anchor, Status, nanoseconds
 
 _REQUESTS_A_SCAN = 32
 _MOST_PARTS = 64
@@ -43,12 +49,30 @@ class _Rest(NamedTuple):
     anchor: bytes = b""  # within the first of them
 
 
-class LibdfsDriver(Driver):
-    holds_gil = False
+def _lasting_identity(directory: Node) -> int:
+    """Saved caches hold this number, so it must not change."""
+    return int.from_bytes(hashlib.sha256(ascii(directory.identity).encode()).digest()[:8], "little")
 
-    def __init__(self, address: Address, settings: Settings) -> None:
-        self._tree = Tree(address, settings)
+
+def _handle_of(directory: Node, request: ScanRequest) -> DirectoryHandle:
+    """Its identity shows a refresh that the path led to another directory than was stamped."""
+    handle = DirectoryHandle()
+    handle.identity = _lasting_identity(directory) if request.stamping else 0
+    return handle
+
+
+def _version(status: Status) -> Version:
+    return Version(status.size, nanoseconds(status.mtime))
+
+
+class LibdfsDriver(Driver):
+    def __init__(
+        self, address: Address, settings: Settings, borrowed: Optional[SharedHandles]
+    ) -> None:
+        self.tree = Tree(address, settings, borrowed)
+        self.shared = self.tree.container.shared
         self._page = settings.names_a_request
+        self._links_as_files = settings.links_as_files
 
     @staticmethod
     def obstacle() -> Optional[str]:
@@ -61,7 +85,7 @@ class LibdfsDriver(Driver):
     def scan(
         self, directory: bytes, part: Any, request: ScanRequest
     ) -> Iterator[Union[Entries, Part]]:
-        node = self._tree.fresh_directory(directory)
+        node = self.tree.fresh_directory(directory)
         identity, shards, resume = part or _Rest(node.identity, range(node.shard_count()))
         if identity != node.identity:
             raise OSError(errno.ESTALE, Message("replaced while it was being listed", "list again"))
@@ -84,84 +108,109 @@ class LibdfsDriver(Driver):
                 yield Part(_Rest(identity, shards[start : start + step]))
         # One batch lets the walker see how many entries need a stat, and share them out.
         names = b"".join(pages)
-        yield Entries(directory, names, bytes([UNKNOWN]) * names.count(0))
+        kinds = bytes([UNKNOWN]) * names.count(0)
+        yield Entries(directory, names, kinds, handle=_handle_of(node, request))
 
     def stat_entries(
         self, run: Entries, request: ScanRequest
     ) -> Tuple[Entries, Dict[int, OSError]]:
-        directory = self._tree.directory(run.directory)
-        status = Status()
-        lookup = TypeLookup(directory, status if request.stat else None)
-        kinds, sizes, mtimes, errors = bytearray(), [], [], {}
-        for at, name in enumerate(unpack(run.names)):
-            found, mode = status, None
-            try:
-                mode = lookup.kind(name)
-                if mode == stat.S_IFREG:
-                    kind = FILE
-                elif mode == stat.S_IFDIR:
-                    kind = LINKED_DIRECTORY if directory.open(name)[1] else DIRECTORY
+        directory, names = self.tree.directory(run.directory), unpack(run.names)
+        kinds, versions, errors = bytearray(), [], {}
+        for at, found in enumerate(self._describe(directory, names, request)):
+            missing = GONE
+            if isinstance(found, tuple) and found[0] == LINK:
+                if self._links_as_files:
+                    found = _caught(self._as_file, directory, names[at], request)
                 elif request.follow_symlinks:
-                    kind, found = self._follow(directory, name, request.stat)
-                else:
-                    kind = LINK
-            except OSError as error:
-                if mode != stat.S_IFLNK:
-                    kind = GONE if error.errno == errno.ENOENT else FAILED
-                else:
-                    kind = BROKEN_LINK if error.errno in _LEADS_NOWHERE else FAILED
+                    found = _caught(self._follow, directory, names[at], request)
+                    missing = BROKEN_LINK
+                request.heartbeat.beat()
+            if isinstance(found, OSError):
+                absent = _LEADS_NOWHERE if missing == BROKEN_LINK else (errno.ENOENT,)
+                kind = missing if found.errno in absent else FAILED
                 if kind != GONE:
-                    errors[at] = error
-            request.heartbeat.beat()
-            kinds.append(kind)
+                    errors[at] = found
+                found = kind, NO_VERSION
+            elif isinstance(found, Exception):
+                raise found
+            kinds.append(found[0])
             if request.stat:
-                sizes.append(found.size)
-                mtimes.append(nanoseconds(found.mtime))
-        columns = pack_numbers(sizes), pack_numbers(mtimes)
-        return Entries(run.directory, run.names, bytes(kinds), *columns), errors
+                versions.append(found[1])
+        sizes = pack_numbers([version.size for version in versions])
+        mtimes = pack_numbers([version.mtime for version in versions])
+        handle = _handle_of(directory, request)
+        return Entries(run.directory, run.names, bytes(kinds), sizes, mtimes, handle), errors
 
-    def _follow(self, directory: Node, name: bytes, with_status: bool) -> Tuple[int, Status]:
-        target = self._tree.child(directory, name)
+    def _describe(self, directory: Node, names: List[bytes], request: ScanRequest) -> List[Any]:
+        """Return each entry's kind and version, or its error."""
+        beat, with_version = request.heartbeat.beat, request.stat
+        if knows_layout(directory):
+            batch = Batch(lambda slot, name: describe(slot, directory, name, with_version), names)
+            return batch.results(beat)
+        found = []
+        for name in names:
+            found.append(_caught(self._look_up, directory, name, request))
+            beat()
+        return found
+
+    def _look_up(self, directory: Node, name: bytes, request: ScanRequest) -> Tuple[int, Version]:
+        status = Status()
+        mode = directory.look_up(name, status if request.stat else None)
+        if mode == stat.S_IFDIR:
+            return LINKED_DIRECTORY if directory.open(name)[1] else DIRECTORY, NO_VERSION
+        return FILE if mode == stat.S_IFREG else LINK, _version(status)
+
+    def _follow(self, directory: Node, name: bytes, request: ScanRequest) -> Tuple[int, Version]:
+        target = self.tree.child(directory, name)
         if target.kind == stat.S_IFDIR:
-            return LINKED_DIRECTORY, Status()
-        return FILE, target.status() if with_status else Status()
+            return LINKED_DIRECTORY, NO_VERSION
+        return FILE, _version(target.status()) if request.stat else NO_VERSION
+
+    def _as_file(self, directory: Node, name: bytes, request: ScanRequest) -> Tuple[int, Version]:
+        """Its size is that of its text. Its mtime is its target's, which the local cache checks."""
+        target = _caught(self._follow, directory, name, request)
+        mtime = 0 if isinstance(target, OSError) else target[1].mtime
+        return FILE, Version(len(directory.open(name)[0].link_target()), mtime)
 
     def probe(self, directory: bytes) -> DirectoryStatus:
-        node = self._tree.fresh_directory(directory)
-        if node.shard_count() > 1:  # Its times show the changes in only one of its shards.
-            return DirectoryStatus(node.identity, None)
-        status = node.status()
-        stamp = nanoseconds(status.mtime), nanoseconds(status.ctime)
-        return DirectoryStatus(node.identity, stamp)
+        node, stamp = self.tree.fresh_directory(directory), None
+        if node.shard_count() == 1:  # Its times show the changes in only one of its shards.
+            status = node.status()
+            stamp = nanoseconds(status.mtime), nanoseconds(status.ctime)
+        return DirectoryStatus(node.identity, stamp, lasting_identity=_lasting_identity(node))
 
     def identities_above(self, directory: bytes) -> List[Hashable]:
-        identities = []
-        above = self._tree.directory(directory).parent
+        identities: List[Hashable] = []
+        above = self.tree.directory(directory).parent
         while above is not None:
             identities.append(above.identity)
             above = above.parent
         while directory:  # These differ from the parents if the path passes through a link.
             directory = split(directory)[0]
-            identities.append(self._tree.directory(directory).identity)
+            identities.append(self.tree.directory(directory).identity)
         return identities
 
     def open(self, path: bytes) -> OpenFile:
-        node = self._tree.entry(path)
-        if node.kind == stat.S_IFDIR:
-            raise system_error(errno.EISDIR)
-        return File(node)
+        return ArrayFile(LookedUpArray(self.tree.entry(path)))
 
     def has_entries(self, directory: bytes) -> bool:
-        return bool(self._tree.fresh_directory(directory).next_names(Anchor(), 1))
+        return bool(self.tree.fresh_directory(directory).next_names(Anchor(), 1))
 
     def make_directory(self, directory: bytes, object_class: Optional[str]) -> None:
         parent, name = split(directory)
         number = class_number(object_class) if object_class else 0
-        self._tree.directory(parent).make_directory(name, number)
+        self.tree.directory(parent).make_directory(name, number)
 
     def write(self, path: bytes, data: bytes) -> None:
         directory, name = split(path)
-        self._tree.directory(directory).write_file(name, data)
+        self.tree.directory(directory).write_file(name, data)
+
+
+def _caught(function: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return function(*arguments)
+    except OSError as error:
+        return error
 
 
 def class_number(object_class: str) -> int:

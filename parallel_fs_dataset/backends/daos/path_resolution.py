@@ -8,11 +8,11 @@ which leaves one lookup for each file.
 import errno
 import re
 import stat
-from typing import Dict, Tuple
+from typing import Dict, Optional, Tuple
 
 from ...errors import Message, message_of, system_error
 from .address import Address
-from .driver import Settings, process_lock
+from .driver import Settings, SharedHandles, process_lock
 from .handles import Container, Node
 
 _MOST_LINKS = 40
@@ -26,9 +26,12 @@ def split(path: bytes) -> Tuple[bytes, bytes]:
 
 
 class Tree:
-    def __init__(self, address: Address, settings: Settings) -> None:
+    def __init__(
+        self, address: Address, settings: Settings, borrowed: Optional[SharedHandles] = None
+    ) -> None:
         self._settings = settings
-        self._top = Container(address.pool, address.container, settings.writable).top()
+        self.container = Container(address.pool, address.container, settings.writable, borrowed)
+        self._top = self.container.top()
         self._linked: Dict[bytes, Container] = {}
         self._directories: Dict[bytes, Node] = {}
 
@@ -87,7 +90,7 @@ class Tree:
         return node
 
     def leaves_container(self, directory: bytes) -> bool:
-        return self.fresh_directory(directory).container is not self._top.container
+        return self.fresh_directory(directory).container is not self.container
 
     def _keep(self, path: bytes, node: Node) -> Node:
         if node.kind != stat.S_IFDIR:

@@ -1,7 +1,7 @@
 """The driver on pydaos's own C extension. It avoids the calls that crash it or truncate data.
 
 A call lists one whole shard, with sizes, holding the GIL. A read fills a buffer and says nothing
-of a file that is longer, so each file's size is asked just before it is read.
+of a file that is longer, so each file's size is asked just before it is read, and just after.
 """
 
 from __future__ import generator_stop
@@ -20,7 +20,16 @@ from ...system.retry import Retries
 from ..lister import Entries, Part, ScanRequest
 from . import shim
 from .address import Address
-from .driver import Driver, OpenFile, Settings, check, no_agent, not_connected
+from .driver import (
+    Driver,
+    OpenFile,
+    Settings,
+    SharedHandles,
+    changed_while_read,
+    check,
+    no_agent,
+    not_connected,
+)
 from .finalizers import disconnect_after
 from .libdfs import LibdfsDriver
 from .path_resolution import Tree
@@ -28,8 +37,9 @@ from .shim import MAGIC
 
 logger = logging.getLogger("parallel_fs_dataset")
 
-_LARGEST_BATCH = 64  # the shim overruns its stack beyond this
+LARGEST_BATCH = 64  # the shim overruns its stack beyond this
 _READ_PAUSES = (0, 0)
+_CHANGED = (errno.EIO, errno.ESTALE)
 _USE_LIBDFS = Text(
     'pass storage_options={"driver": "libdfs"}', "pass --storage-options driver=libdfs"
 )
@@ -44,9 +54,9 @@ def _text(path: bytes) -> str:
 
 
 class PydaosDriver(Driver):
-    holds_gil = True
-
-    def __init__(self, address: Address, settings: Settings) -> None:
+    def __init__(
+        self, address: Address, settings: Settings, borrowed: Optional[SharedHandles]
+    ) -> None:
         self._address = address
         self._settings = settings
         self._calls = shim.started()
@@ -133,10 +143,12 @@ class PydaosDriver(Driver):
             raise OSError(errno.EXDEV, cause)
 
     def open(self, path: bytes) -> "_File":
-        text = _text(path)
-        code, size = self._calls.torch_get_fsize(MAGIC, self._handle, text)
+        return _File(self, _text(path))
+
+    def size_of(self, path: str) -> int:
+        code, size = self._calls.torch_get_fsize(MAGIC, self._handle, path)
         check(code)
-        return _File(self, text, size)
+        return int(size)
 
     def _transfer(self, call: Any, *arguments: Any) -> int:
         try:
@@ -157,20 +169,26 @@ class PydaosDriver(Driver):
 
     def read(self, path: bytes) -> bytes:
         # A file that has shrunk since its size was asked gives EIO.
-        retries = Retries(_READ_PAUSES, lambda error: getattr(error, "errno", 0) == errno.EIO)
+        retries = Retries(_READ_PAUSES, lambda error: getattr(error, "errno", 0) in _CHANGED)
         while True:
             with retries:
-                return super().read(path)
+                file = self.open(path)
+                contents = file.read(0, file.size)
+                if len(contents) != file.size:
+                    raise changed_while_read()
+                return contents
 
     def read_together(self, paths: Sequence[bytes]) -> Optional[List[bytes]]:
+        """Return None if the files are to be read one by one, as after any failure."""
         contents: List[bytes] = []
-        for start in range(0, len(paths), _LARGEST_BATCH):
+        for start in range(0, len(paths), LARGEST_BATCH):
             try:
-                files = [self.open(path) for path in paths[start : start + _LARGEST_BATCH]]
+                files = [self.open(path) for path in paths[start : start + LARGEST_BATCH]]
+                batch = [(file.path, bytearray(file.size)) for file in files]
+                check(self._transfer(self._calls.torch_batch_read, batch))
+                if any(self.size_of(file.path) != file.size for file in files):
+                    return None
             except OSError:
-                return None
-            batch = [(file.path, bytearray(file.size)) for file in files]
-            if self._transfer(self._calls.torch_batch_read, batch):
                 return None
             contents += [bytes(buffer) for _, buffer in batch]
         return contents
@@ -191,13 +209,17 @@ class PydaosDriver(Driver):
 
 
 class _File(OpenFile):
-    def __init__(self, driver: PydaosDriver, path: str, size: int) -> None:
+    def __init__(self, driver: PydaosDriver, path: str) -> None:
         self._driver = driver
         self.path = path
-        self.size = size
+        self.size = driver.size_of(path)
 
-    def read_into(self, buffer: memoryview, offset: int) -> int:
-        wanted = max(0, min(len(buffer), self.size - offset))
-        if wanted:
-            self._driver.fill(self.path, buffer[:wanted], offset)
-        return wanted
+    def read(self, offset: int, most: int) -> bytes:
+        contents = bytearray(max(0, min(most, self.size - offset)))
+        if contents:
+            self._driver.fill(self.path, memoryview(contents), offset)
+            size = self._driver.size_of(self.path)
+            if size < self.size:
+                raise changed_while_read()
+            self.size = size
+        return bytes(contents)

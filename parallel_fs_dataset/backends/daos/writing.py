@@ -11,13 +11,13 @@ from .driver import Settings
 from .libdfs import class_number
 from .path_resolution import split
 from .pydaos import PydaosDriver
-from .storage import DRIVERS, DaosStorage, drivers_for
+from .storage import DaosStorage, drivers_for
 
 
 def writer_for_url(
     url: str, storage_options: Mapping[str, Any], directory_class: Optional[str]
 ) -> Writer:
-    drivers = drivers_for(storage_options, list(DRIVERS))
+    drivers = drivers_for(storage_options)
     storage = DaosStorage(parse_url(url), drivers, Settings(writable=True))
     if directory_class is None or storage.driver_type is None:
         return _DaosWriter(storage, None)
@@ -35,7 +35,7 @@ class _DaosWriter(Writer):
         self._class = directory_class
 
     def is_empty(self) -> bool:
-        with self._storage.naming(self._root):
+        with self._storage.connection.naming(self._root):
             driver = self._storage.driver  # an unknown container is an error, not an empty place
             try:
                 if driver.has_entries(self._root):
@@ -51,7 +51,7 @@ class _DaosWriter(Writer):
 
     def make_directory(self, relative: str) -> None:
         path = self._root + (encode_path(relative) + b"/" if relative else b"")
-        with self._storage.naming(path):
+        with self._storage.connection.naming(path):
             self._make(path)
 
     def _make(self, path: bytes) -> None:
@@ -67,7 +67,7 @@ class _DaosWriter(Writer):
 
     def write(self, relative: str, data: bytes) -> None:
         path = self._root + encode_path(relative)
-        with self._storage.naming(path):
+        with self._storage.connection.naming(path):
             self._storage.driver.write(path, data)
 
     def close(self) -> None:

@@ -9,7 +9,6 @@ from __future__ import generator_stop
 import errno
 import itertools
 import os
-import sys
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -42,6 +41,7 @@ from ...reading import (
     Size,
     read_options,
 )
+from ...system.cpus import usable_cpus
 from ..failures import naming
 from ..pytorch import torch
 from ..wrappers import bypassed_wrapper
@@ -54,9 +54,6 @@ if TYPE_CHECKING:
 Objects = List[Tuple[str, int]]  # absolute path in the container, and size
 Transform = Callable[[bytearray], Any]
 Self = TypeVar("Self", bound="_Files")
-
-# pydaos cannot read on Python 3.13 and later.
-_DRIVERS = ["pydaos", "libdfs"] if sys.version_info < (3, 13) else ["libdfs", "pydaos"]
 
 
 def _unchanged(data: bytearray) -> Any:
@@ -93,17 +90,22 @@ class _Files:
         settings = Settings(
             _positive("readdir_batch_size", readdir_batch_size),
             _positive("dir_cache_size", dir_cache_size),
+            links_as_files="follow_symlinks" not in listing_options,
         )
         walkers = _positive("readdir_workers", readdir_workers)
         given = {"hidden": True, "walkers": walkers, **listing_options, "stat": True}
         options = parse_options(given)
-        drivers = drivers_for(options.storage_options or {}, _DRIVERS)
+        drivers = drivers_for(options.storage_options or {})
         self._storage = DaosStorage(address_of(str(pool), str(cont), self._path), drivers, settings)
+        if self._storage.threads_help and "walkers" not in listing_options:
+            # A walker with many requests in flight keeps a core busy, so more would not help.
+            options = parse_options({**given, "walkers": min(walkers, usable_cpus())})
         try:
             self._index = list_with(self._storage, options)
         except NotADirectoryError as error:  # upstream's errno
             raise OSError(errno.EINVAL, error.strerror, error.filename) from error
         self._reader = FileReader([self._index], reading)
+        self._reader.connect_for_workers()
         self._path_reader = PathReader(self._storage, reading)  # for edited lists
         self._in_order: InOrder[Contents] = InOrder(len(self._index))
         self._transform_fn = transform_fn
@@ -130,7 +132,7 @@ class _Files:
         self._objects = objects
 
     def worker_init(self, worker_id: Optional[int]) -> None:
-        """Kept for ``worker_init_fn=``. It is not needed: each process connects by itself."""
+        """Kept for ``worker_init_fn=``. It is not needed: a worker connects by itself."""
 
     def close(self) -> None:
         """Let go of the connection. The dataset cannot be used afterwards."""

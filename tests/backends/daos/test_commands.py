@@ -30,7 +30,7 @@ def test_generate_gives_directories_their_class_and_says_where_it_cannot(daos):
 
     said = generate(daos, folder.url(), "--directory-class", "s2")
 
-    tree = storage_for(folder.url()).driver._tree
+    tree = storage_for(folder.url()).driver.tree
     below = listed(folder).relpath(0).partition("/")[0]
     assert tree.entry(f"{folder.path[1:]}/{below}".encode()).shard_count() == 2
     assert "keeps its own object class" in said
@@ -55,6 +55,8 @@ def test_bench_has_upstream_beside_it(daos):
 
     report = json.loads(output_of("bench", url, *flags, env=daos.env))
 
+    assert (report["driver"], report["client"]["layout_version"]) == ("daos.libdfs", 3)
+    assert report["client"]["entry_fetches"] and report["client"]["api_version"].startswith("2.")
     assert not any("pydaos" in reason for reason in report["left_out"])
     assert (report["listing"][-1]["name"], report["listing"][-1]["files"]) == ("pydaos.torch", 3)
     assert [row["bytes"] for row in report["reading"][-1:]] == ([9] if REAL else [])

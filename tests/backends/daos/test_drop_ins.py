@@ -5,6 +5,7 @@ import pytest
 
 from tests.support.daos import REAL
 from tests.support.programs import run, script
+from tests.support.trees import Link
 
 torch = pytest.importorskip("torch")
 
@@ -44,7 +45,21 @@ def test_files_and_contents_are_upstreams_in_one_order(folder):
 
         assert dict(zip(ours.objects, samples)) == dict(zip(theirs.objects, theirs))
         assert samples == CONTENTS and type(samples[0]) is type(ours[-1]) is bytearray
-        assert ours._storage.driver_type.holds_gil
+        assert ours._storage.client()["entry_fetches"]
+
+
+@pytest.mark.once
+def test_links_are_listed_as_upstream_does_unless_told_to_follow(daos, any_layout):
+    from pydaos.torch import Dataset as Upstream
+
+    folder = daos.folder({"a/1": b"data", "file": Link("a/1"), "folder": Link("a")})
+    followed = Dataset(*where(folder), walkers=0, follow_symlinks=True)
+    folder.add({"dangling": Link("/nowhere")})
+
+    with Upstream(*where(folder)) as theirs, Dataset(*where(folder), walkers=0) as ours:
+        assert sorted(ours.objects) == sorted(theirs.objects) and len(ours) == 4
+        assert ours[1] == b"data"
+    assert list(followed) == [b"data"] * 3
 
 
 def test_arguments_have_upstreams_order(small):

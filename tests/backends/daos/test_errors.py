@@ -9,6 +9,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
+from parallel_fs_dataset.backends import storage_for
 from tests.cli.command import error_of
 from tests.support.daos import REAL, build_libdfs, needs_stand_in
 from tests.support.programs import PFSD, PROJECT, run
@@ -144,12 +145,15 @@ def test_dropping_an_index_does_not_wait_for_a_stopped_server(daos, driver):
 def test_killed_walker_raises(daos, driver):
     folder = daos.folder([f"{number}/1" for number in range(20)])
 
+    storage = storage_for(folder.url(), driver)
+    assert storage.connect_for_children(None)
+
     def kill_walkers(stats):
         for walker in multiprocessing.active_children():
             os.kill(walker.pid, signal.SIGKILL)
 
     with daos.stopped(), pytest.raises(pfs.WorkerDiedError, match="SIGKILL"):
-        listed(folder, driver, walkers=1, progress=kill_walkers)
+        pfs.list_files(storage, walkers=1, progress=kill_walkers)
 
 
 @pytest.mark.skipif(not REAL, reason="PFSD_TEST_DAOS names no container on real DAOS")

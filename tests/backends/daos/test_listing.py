@@ -6,6 +6,7 @@ import time
 import pytest
 
 import parallel_fs_dataset as pfs
+from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.backends.daos.address import parse_url
 from parallel_fs_dataset.backends.daos.driver import Settings
 from parallel_fs_dataset.backends.daos.storage import DaosStorage
@@ -52,6 +53,38 @@ def test_entry_costs_a_request_only_if_its_type_is_in_doubt(daos, large, options
         lookups <= requests.count("l") <= lookups + 16
     )  # three for each directory, one for the root
     assert "s" not in requests
+
+
+@needs_stand_in
+def test_one_thread_keeps_many_lookups_and_reads_in_flight(daos, large):
+    daos.most_in_flight.value = 0
+    index = listed(large, stat=True)
+    listing, daos.most_in_flight.value = daos.most_in_flight.value, 0
+
+    assert list(index.read_many(range(len(MANY)))) == [name.encode() for name in MANY]
+    assert listing >= 20 and daos.most_in_flight.value >= 32
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("stat", [False, True])
+def test_public_calls_list_what_entry_fetches_do(daos, request, stat):
+    folder = daos.folder({"empty": b"", "a/dated": b"12", "a/link": Link("dated"), "b": Link("a")})
+    folder.set_mtime("a/dated", 1_000_000_000)
+    folder.add({"a/rewritten": b"1"}).set_mtime("a/rewritten", 1_000_000_000)
+    folder.add({"a/rewritten": b"123"})
+    folder.link_to_container("other", daos.new_container(["far"]))
+
+    def rows():
+        index = listed(folder, stat=stat)
+        columns = (index.sizes.tolist(), index.mtimes.tolist()) if stat else ()
+        return unwrap(index).storage.client()["entry_fetches"], index.relpaths(), columns
+
+    fetched = rows()
+    request.getfixturevalue("unknown_layout")
+    looked_up = rows()
+
+    assert (fetched[0], looked_up[0], len(fetched[1])) == (True, False, 8)
+    assert fetched[1:] == looked_up[1:]
 
 
 def test_directory_with_a_trusted_extension_fails_when_read(daos):

@@ -1,5 +1,9 @@
 import pytest
 
+import parallel_fs_dataset as pfs
+from parallel_fs_dataset.backends.daos.address import parse_url
+from parallel_fs_dataset.backends.daos.driver import Settings
+from parallel_fs_dataset.backends.daos.storage import DaosLister, DaosStorage
 from parallel_fs_dataset.backends.lister import DirectoryStatus
 from tests.support.clock import await_file_clock
 from tests.support.trees import Link
@@ -20,6 +24,7 @@ def settled(daos):
     other = folders["other"] = daos.new_container(["far/1"])
     other.link_to_container("far/back", other)
     folders["containers"].link_to_container("other", other)
+    folders["swapped"] = daos.folder(["root/a/1", "root/a/2", "other/a/1"], "S1")
     await_file_clock(DirectoryStatus(None, None).margin / 1e9)
     return folders
 
@@ -50,6 +55,31 @@ def test_refresh_reads_what_changed_and_gives_what_a_new_listing_would(settled, 
 
     assert index == listed(folder) and len(index) == 45
     assert index.stats.directories_read == 3
+
+
+def test_root_that_is_swapped_during_a_listing_leaves_no_stale_cache(settled, cache):
+    folder = settled["swapped"]
+
+    def swap():
+        for old, new in ("root", "aside"), ("other", "root"), ("aside", "other"):
+            folder.move(old, new)
+
+    class Swapping(DaosLister):
+        def scan(self, directory, part, request):
+            swap()
+            self.probe(b"")  # as another walker would, which has not opened the root yet
+            found = list(super().scan(directory, part, request))
+            swap()
+            self.probe(b"")
+            return found
+
+    class Swapped(DaosStorage):
+        lister = property(lambda self: Swapping(self.connection))
+
+    storage = Swapped(parse_url(folder.url("root")), ["libdfs"], Settings())
+    assert pfs.list_files(storage, cache=cache, walkers=0).relpaths() == ["a/1"]
+
+    assert listed(folder, below="root", cache=cache).relpaths() == ["a/1", "a/2"]
 
 
 def test_directory_of_several_shards_is_always_read(settled, cache):

@@ -1,1 +1,1 @@
-"""A stand-in for DAOS's Python package. See libdfs.c for the folder that it serves."""
+"""A stand-in for DAOS's Python package. See fake.h for the folder that it serves."""
