@@ -5,6 +5,7 @@ from typing import Optional, Union
 
 from ...backends.remote_file import RemoteFile
 from ...errors import Message
+from ...system import kernel
 from ...system.signatures import HEAD_SIZE, recognise
 from . import frame
 
@@ -14,7 +15,7 @@ def what_else(path: Union[str, RemoteFile]) -> Optional[Message]:
     try:
         if isinstance(path, RemoteFile):
             head = path.start()
-        elif os.path.isfile(path):
+        elif os.path.isfile(kernel.path(path)):
             with frame.open_for_reading(path) as file:
                 head = file.read(HEAD_SIZE)
         else:
