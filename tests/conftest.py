@@ -30,7 +30,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may find a real account, or ask the network for one.
 CLOUD_VARIABLES = ("AWS_", "AZURE_", "GOOGLE_", "GCSFS_", "HF_TOKEN", "STORAGE_EMULATOR_")
-for name in [name for name in os.environ if name.startswith(CLOUD_VARIABLES)]:
+# Nor may it take itself for a rank of the job in which the suite runs.
+JOB_VARIABLES = ("SLURM_", "PMI_", "PMIX_", "OMPI_COMM_", "MPI_LOCAL", "PALS_", "TORCHELASTIC_")
+TORCH_VARIABLES = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MASTER_")
+FOREIGN_VARIABLES = CLOUD_VARIABLES + JOB_VARIABLES + TORCH_VARIABLES
+for name in [name for name in os.environ if name.startswith(FOREIGN_VARIABLES)]:
     del os.environ[name]
 os.environ.update(
     AWS_ACCESS_KEY_ID="dummy-key",
