@@ -5,7 +5,6 @@ directory's own names and kinds; each subdirectory has its own stamp. A director
 followed link or an error gets no stamp, and is always read.
 """
 
-import contextlib
 import time
 from typing import List, NamedTuple, Optional, Set, Tuple
 
@@ -16,9 +15,11 @@ from ..index.build.reusing import children_of, number_of
 from ..index.directory_stamps import NO_STAMP, READ_AGAIN, Record, Stamp, record_at
 from ..index.stats import FilteredCounts
 from ..index.table import Table
-from ..packed import FILE, Files
+from ..packed import FILE, Files, pack_numbers
+from ..packed.keys import SLASH_FIRST, rank_keys
 from ..system.clock import SECOND, now
 from ..system.heartbeat import Heartbeat
+from ..system.per_process import PerProcess
 from .options import Selection
 
 _LONGEST_WAIT = 50_000_000  # nanoseconds, for a stamp to become old enough
@@ -42,7 +43,7 @@ class Refresher:
         selection: Selection,
         previous: Optional[Table],
         heartbeat: Heartbeat,
-        enabled: bool = True,
+        stamping: Optional[PerProcess[bool]],
     ) -> None:
         self._lister = lister
         self._stat = selection.stat
@@ -50,17 +51,19 @@ class Refresher:
         self._heartbeat = heartbeat
         self._started = now()
         self._next_number = 0
-        self._finds_stamps = None if enabled else False
+        self._stamping = stamping
 
     @property
     def is_active(self) -> bool:
         """The root decides, so that a storage with no stamps is not asked about every directory."""
-        if self._finds_stamps is None:
-            self._finds_stamps = True
-            with contextlib.suppress(OSError):
-                probe = self._probe(b"")
-                self._finds_stamps = probe is not None and probe.stamp is not None
-        return self._finds_stamps
+        return self._stamping is not None and self._stamping.get(self._root_has_a_stamp)
+
+    def _root_has_a_stamp(self) -> bool:
+        try:
+            probe = self._probe(b"")
+        except OSError:
+            return True  # reading it will fail too, and report that
+        return probe is not None and probe.stamp is not None
 
     def sections(self) -> Optional[PreviousSections]:
         """Return what the fast walk needs to do this object's work in C."""
@@ -148,7 +151,11 @@ def checked(stamp: Stamp, identities: Set[int]) -> Stamp:
 
 def is_reusable(table: Table, selection: Selection) -> bool:
     """Sizes that came with the names, without ``stat``, are renewed only by a full listing."""
-    return "stamps" in table.sections and (selection.stat or "sizes" not in table.sections)
+    if "stamps" not in table.sections or ("sizes" in table.sections and not selection.stat):
+        return False
+    # A refresh by the first release could save folders out of order, and reuse would keep them so.
+    ranks = rank_keys(table.sections["directories"].tobytes().translate(SLASH_FIRST))
+    return ranks == pack_numbers(range(len(table.directories)))
 
 
 def _identity(probe: DirectoryStatus) -> int:

@@ -11,6 +11,7 @@ from ..index.build.reusing import blocks_of, split_hints_of
 from ..index.build.spool import Spool
 from ..index.build.writing import build_table
 from ..index.table import Table
+from ..system.per_process import PerProcess
 from .messages import WHOLE_TREE
 from .options import Options
 from .progress import Progress
@@ -38,13 +39,11 @@ def config_for(
     if options.selection.archives:
         from . import archives  # noqa: F401 - imported once here, and not in each forked walker
     # A directory's stamp does not show a change to an archive in it, so each is asked about.
-    stamping = bool(options.cache) and not options.selection.archives
+    stamping = PerProcess[bool]() if options.cache and not options.selection.archives else None
     config = WalkerConfig(storage, options.selection, walkers, stamping=stamping)
     if previous is None:
         return config
-    if previous.archive_count:
-        return config._replace(previous=previous)
-    if is_reusable(previous, options.selection):
+    if previous.archive_count or is_reusable(previous, options.selection):
         return config._replace(previous=previous)
     return config._replace(split_hints=split_hints_of(previous))
 

@@ -22,6 +22,7 @@ from ..index.table import Table
 from ..packed import Files, directory_key, numbers_in, pack
 from ..pool import Failure
 from ..system.heartbeat import Heartbeat
+from ..system.per_process import PerProcess
 from ..system.retry import Retries
 from .directory_scan import DirectoryScan, Scanned
 from .errors import TRANSIENT, explain_failure
@@ -45,7 +46,7 @@ class WalkerConfig(NamedTuple):
     selection: Selection
     walkers: int
     previous: Optional[Table] = None  # the previous listing to refresh
-    stamping: bool = False  # record what a later refresh needs
+    stamping: Optional[PerProcess[bool]] = None  # with a cache: whether the root has a stamp
     split_hints: Tuple[bytes, ...] = ()  # from the previous listing if it has no stamps
 
 

@@ -7,6 +7,7 @@ from . import portable_keys as _active
 from .portable_keys import CUT_FIRST_DOT as CUT_FIRST_DOT
 from .portable_keys import CUT_LAST_DOT as CUT_LAST_DOT
 from .portable_keys import CUT_LAST_SLASH as CUT_LAST_SLASH
+from .portable_keys import SLASH_FIRST as SLASH_FIRST
 from .portable_keys import Sections as Sections
 
 if not TYPE_CHECKING and NAME == "C":

@@ -11,6 +11,7 @@ from array import array
 from typing import Callable, Dict, List, Match, Tuple
 
 from ..system.shared_memory import Bytes
+from .forms import pack, unpack
 
 # A table's directories, their offsets, its starts, its names and their offsets: see index/table.py.
 Sections = Tuple[Bytes, Bytes, Bytes, Bytes, Bytes]
@@ -23,15 +24,7 @@ _CUTS = {
     CUT_FIRST_DOT: rb"\.(?<=[^/\0]\.)[^/\0]*\0",
     CUT_LAST_SLASH: rb"(?:/|(?<![^\0]))[^/\0]*\0",
 }
-_SLASH_FIRST = bytes.maketrans(b"/" + bytes(range(1, 47)), bytes(range(1, 48)))
-
-
-def _pack(strings: List[bytes]) -> bytes:
-    return b"\0".join([*strings, b""])
-
-
-def _unpack(packed: Bytes) -> List[bytes]:
-    return bytes(packed).split(b"\0")[:-1]
+SLASH_FIRST = bytes.maketrans(b"/" + bytes(range(1, 47)), bytes(range(1, 48)))
 
 
 def _reader(packed: Bytes, offsets: Bytes) -> Callable[[int], bytes]:
@@ -41,7 +34,7 @@ def _reader(packed: Bytes, offsets: Bytes) -> Callable[[int], bytes]:
     @functools.lru_cache(maxsize=1 << 10)
     def block(number: int) -> List[bytes]:
         end = starts[number + 1] if number + 1 < len(starts) else None
-        return _unpack(strings[starts[number] : end])
+        return unpack(strings[starts[number] : end])
 
     return lambda number: block(number // _OFFSET_EVERY)[number % _OFFSET_EVERY]
 
@@ -51,7 +44,7 @@ def paths_at(table: Sections, rows: Bytes, prefix: bytes) -> bytes:
     directory, name = _reader(*table[:2]), _reader(*table[3:])
     starts = memoryview(table[2]).cast("q")
     each = memoryview(rows).cast("B").cast("q") if len(rows) else ()
-    return _pack([prefix + directory(bisect.bisect(starts, row) - 1) + name(row) for row in each])
+    return pack([prefix + directory(bisect.bisect(starts, row) - 1) + name(row) for row in each])
 
 
 def _search(key_of: Callable[[int], bytes], low: int, stop: int, key: bytes) -> int:
@@ -68,17 +61,17 @@ def _search(key_of: Callable[[int], bytes], low: int, stop: int, key: bytes) -> 
 def find_rows(table: Sections, paths: Bytes) -> bytes:
     """Return the row of each path, or -1."""
     directory, name = _reader(*table[:2]), _reader(*table[3:])
-    starts, wanted = memoryview(table[2]).cast("q"), _unpack(paths)
+    starts, wanted = memoryview(table[2]).cast("q"), unpack(paths)
     by_directory: Dict[bytes, List[bytes]] = {}
     for path in wanted:
         by_directory.setdefault(path[: path.rfind(b"/") + 1], []).append(path)
 
     def directory_key(number: int) -> bytes:
-        return directory(number).translate(_SLASH_FIRST)
+        return directory(number).translate(SLASH_FIRST)
 
     row_of: Dict[bytes, int] = {}
     for parent, children in by_directory.items():
-        number = _search(directory_key, 0, len(starts) - 1, parent.translate(_SLASH_FIRST))
+        number = _search(directory_key, 0, len(starts) - 1, parent.translate(SLASH_FIRST))
         rows = range(starts[number], starts[number + 1]) if number >= 0 else range(0)
         if len(children) * len(rows).bit_length() > len(rows):
             row_of.update((parent + name(row), row) for row in rows)
@@ -107,12 +100,12 @@ def natural_keys(paths: Bytes) -> bytes:
 
     Each run of digits loses its leading zeros and is preceded by its length.
     """
-    return re.sub(rb"[0-9]+", _number_key, bytes(paths).translate(_SLASH_FIRST))
+    return re.sub(rb"[0-9]+", _number_key, bytes(paths).translate(SLASH_FIRST))
 
 
 def rank_keys(keys: Bytes) -> bytes:
     """Return for each key how many distinct keys sort before it, as bytes."""
-    each = _unpack(keys)
+    each = unpack(keys)
     rank_of = dict(zip(sorted(dict.fromkeys(each)), itertools.count()))
     return array("q", map(rank_of.__getitem__, each)).tobytes()
 
@@ -123,27 +116,27 @@ def sort_paths(paths: Bytes) -> Tuple[bytes, bytes, bytes, bytes, bytes]:
     Return their directories, the root always among them; the number of files and the bytes of
     names in each; the names; and the row of each path that was given.
     """
-    given = _unpack(paths)
+    given = unpack(paths)
     by_directory: Dict[bytes, List[bytes]] = {b"": []}
     for path in dict.fromkeys(given):
         by_directory.setdefault(path[: path.rfind(b"/") + 1], []).append(path)
-    directories = sorted(by_directory, key=lambda path: path.translate(_SLASH_FIRST))
+    directories = sorted(by_directory, key=lambda path: path.translate(SLASH_FIRST))
     in_order: List[bytes] = []
     names, counts = [], array("q")
     for directory in directories:
         own = sorted(by_directory.pop(directory))
         in_order += own
         counts.append(len(own))
-        names.append((b"\0" + _pack(own)).replace(b"\0" + directory, b"\0")[1:])
+        names.append((b"\0" + pack(own)).replace(b"\0" + directory, b"\0")[1:])
     row_of = dict(zip(in_order, itertools.count()))
     lengths, rows = array("q", map(len, names)), array("q", map(row_of.__getitem__, given))
-    return _pack(directories), counts.tobytes(), lengths.tobytes(), b"".join(names), rows.tobytes()
+    return pack(directories), counts.tobytes(), lengths.tobytes(), b"".join(names), rows.tobytes()
 
 
 def ending_with(names: Bytes, suffixes: Bytes) -> bytes:
     """Return the number of each name that ends with a suffix. Give those in ASCII lower case."""
-    endings = tuple(_unpack(suffixes))
-    matches = map(bytes.endswith, _unpack(bytes(names).lower()), itertools.repeat(endings))
+    endings = tuple(unpack(suffixes))
+    matches = map(bytes.endswith, unpack(bytes(names).lower()), itertools.repeat(endings))
     return array("q", itertools.compress(itertools.count(), matches)).tobytes()
 
 
@@ -151,5 +144,5 @@ def hash_keys(lead: bytes, keys: Bytes) -> bytes:
     """Return the first 64 bits of the SHA-256 of the lead and each key, as a native uint64."""
     import hashlib
 
-    digests = (hashlib.sha256(lead + key).digest() for key in _unpack(keys))
+    digests = (hashlib.sha256(lead + key).digest() for key in unpack(keys))
     return array("Q", [int.from_bytes(digest[:8], "big") for digest in digests]).tobytes()

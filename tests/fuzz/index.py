@@ -24,6 +24,7 @@ from parallel_fs_dataset.listing.options import Selection
 from parallel_fs_dataset.listing.refresh import Refresher
 from parallel_fs_dataset.packed import NameRules
 from parallel_fs_dataset.system.heartbeat import Heartbeat
+from parallel_fs_dataset.system.per_process import PerProcess
 from tests.support.archives import listed, tarred, zipped
 from tests.support.saved import assert_same, resealed, varied_index
 from tests.support.trees import Link, write_tree
@@ -87,7 +88,9 @@ class Target:
     def _refresh_from(self, index):
         """Look each real directory up, in C and in Python, and follow nothing that is found."""
         table, heartbeat = unwrap(index).table, Heartbeat()
-        refresher = Refresher(unwrap(index).storage.lister, Selection(), table, heartbeat)
+        refresher = Refresher(
+            unwrap(index).storage.lister, Selection(), table, heartbeat, PerProcess()
+        )
         rules = NameRules(False, b"", False, 0)
         request = ScanRequest(heartbeat, rules, False, True, False, 1)
         for directory in [b"", b"2/", b"0/", b"2/8/", b"1/10/"]:

@@ -14,11 +14,13 @@ from parallel_fs_dataset.api import unwrap
 from parallel_fs_dataset.backends.lister import DirectoryStatus, Entries, Part
 from parallel_fs_dataset.backends.posix import ext4_split, volumes
 from parallel_fs_dataset.backends.posix.storage import PosixStorage
+from parallel_fs_dataset.index.directory_stamps import RECORD
+from parallel_fs_dataset.listing import io_wait, walker
 from parallel_fs_dataset.packed import UNKNOWN, pack, unpack
 from parallel_fs_dataset.system.clock import now
 from parallel_fs_dataset.system.mounts import Mount
 from tests.support.clock import await_file_clock
-from tests.support.saved import assert_same
+from tests.support.saved import assert_same, resealed
 from tests.support.storages import LocalStorage
 from tests.support.trees import Link, write_tree
 
@@ -101,6 +103,32 @@ def test_folders_whose_names_begin_alike_keep_their_order(tree, refresh, changed
     index = refresh(root)
 
     assert (len(index), index.stats.directories_read) == (3 + len(changed), len(changed))
+
+
+def test_cache_that_the_first_release_left_out_of_order_is_put_right(tree, refresh, tmp_path):
+    root, cache = tree(["a/1", "b/1"]), tmp_path / "cache"
+    refresh(root)
+    stamps = unwrap(pfs.FileIndex.load(cache)).table.sections["stamps"].tobytes()
+    _, a, b = (stamps[at : at + RECORD.size] for at in range(0, len(stamps), RECORD.size))
+    swapped = cache.read_bytes().replace(b"a/\0b/\0", b"b/\0a/\0").replace(a + b, b + a)
+    cache.write_bytes(resealed(swapped))
+    assert pfs.FileIndex.load(cache).relpaths() == ["b/1", "a/1"]
+
+    assert refresh(root).relpaths() == ["a/1", "b/1"]
+
+
+def test_threads_do_not_each_ask_whether_the_root_has_a_stamp(tree, refresh, monkeypatch):
+    probed = []
+
+    class Counting(WithoutFastWalk):
+        def probe(self, directory):
+            probed.append(directory)
+            return super().probe(directory)
+
+    monkeypatch.setattr(walker, "waited_for", lambda *_: io_wait.SERVER)  # starts every thread
+    refresh(Counting(tree([f"{number}/1" for number in range(40)])), concurrency=8)
+
+    assert probed.count(b"") == 2  # the second takes the root's own stamp
 
 
 def test_huge_directory_that_was_read_in_parts_is_reused(tree, refresh, monkeypatch):

@@ -96,7 +96,7 @@ def test_datasets_list_once_between_the_ranks(gloo_job, tree):
 
 
 def shared_listing_of_archives(root, log):
-    """Each rank holds its archives until the other has one too."""
+    """Each rank holds its archives until the others have one too."""
     list_one = ArchiveLister.list
 
     def logged(self, directory, task):
@@ -108,12 +108,11 @@ def shared_listing_of_archives(root, log):
     return archives.contents(index)
 
 
-def test_ranks_index_each_archive_once_between_them(tree, tmp_path):
+def test_ranks_index_each_archive_once_between_them(job, tree, tmp_path):
     root = tree({f"{n:02d}.tar": archives.tarred({"1": b"%d" % n}) for n in range(12)})
-    logs = [ScanLog(tmp_path / name, awaited=range(2)) for name in ("first", "refresh")]
+    logs = [ScanLog(tmp_path / name, awaited=range(4)) for name in ("first", "refresh")]
 
-    with ranks.forked(2) as job:
-        first, again = (job.call(shared_listing_of_archives, root, log) for log in logs)
+    first, again = (job.call(shared_listing_of_archives, root, log) for log in logs)
 
-    assert first + again == [{f"{n:02d}.tar/1": b"%d" % n for n in range(12)}] * 4
-    assert (len(logs[0].reads()), {who for who, _ in logs[0].reads()}) == (12, {0, 1})
+    assert first + again == [{f"{n:02d}.tar/1": b"%d" % n for n in range(12)}] * 8
+    assert (len(logs[0].reads()), {who for who, _ in logs[0].reads()}) == (12, {0, 1, 2, 3})
