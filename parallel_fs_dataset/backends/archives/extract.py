@@ -10,9 +10,9 @@ import zlib
 from typing import BinaryIO, Callable, Optional, Tuple, cast
 
 from ...scanner.portable_tar import BLOCK, CHECKED_BYTES
+from ..remote.ranged_file import FIRST_BLOCK, ranged_file
 from .compression import codec
 from .members import ZIP, Archive, Member, not_as_indexed, unsupported
-from .source import RangeFile
 
 LOCAL_HEADER = struct.Struct("<4s4xH16x2H")  # magic, method, sizes of the name and extra field
 LOCAL_MAGIC = b"PK\3\4"
@@ -20,7 +20,6 @@ LOCAL_MAGIC = b"PK\3\4"
 _STORED, _DEFLATED, _BZIP2, _LZMA, _ZSTD, _XZ = 0, 8, 12, 14, 93, 95
 _CODECS = {_BZIP2: "bz2", _LZMA: "xz", _ZSTD: "zstd", _XZ: "xz"}
 _OTHER_METHODS = {1: "Shrink", 6: "Implode", 9: "Deflate64", 98: "PPMd"}
-_BUFFER = 1 << 18
 
 ReadRange = Callable[[int, int], bytes]  # from an offset and a length, in the archive's file
 
@@ -122,13 +121,11 @@ def start_if_stored(archive: Archive, member: Member, read: ReadRange) -> Option
 
 def open_member(archive: Archive, member: Member, read: ReadRange, name: str) -> BinaryIO:
     """A large member that is stored as it is gets read on demand. Any other is read at once."""
-    start = start_if_stored(archive, member, read) if member.size > _BUFFER else None
+    start = start_if_stored(archive, member, read) if member.size > FIRST_BLOCK else None
     if start is None:
         whole = contents(archive, read(*extent(member)), 0, member)
-        raw = RangeFile(lambda at, length: whole[at : at + length], member.size, name)
-        return cast(BinaryIO, io.BufferedReader(raw))
+        return ranged_file(name, member.size, lambda at, length: b"", whole)
     if archive.format != ZIP:
         contents(archive, read(start - BLOCK, BLOCK), 0, member._replace(size=0))
     first = start
-    raw = RangeFile(lambda at, length: read(first + at, length), member.size, name)
-    return cast(BinaryIO, io.BufferedReader(raw, _BUFFER))
+    return ranged_file(name, member.size, lambda at, length: read(first + at, length))

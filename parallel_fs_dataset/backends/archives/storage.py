@@ -19,10 +19,10 @@ from ...packed import numbers_in
 from ...system.heartbeat import Heartbeat
 from ...system.per_process import PerProcess
 from ..base import Storage
-from ..lister import Lister, Part, ScanRequest
+from ..lister import Part, ScanRequest
 from ..reader import Progress, Range, Reader, Request, Version, file_changed, no_progress, path_of
 from ..remote.address import Address
-from ..remote.base import to_bytes
+from ..remote.base import UrlStorage, to_bytes
 from . import extract
 from .formats import read_archive
 from .limits import Limits
@@ -57,13 +57,13 @@ class _Contents:
         return self._reader.read(request, progress) or b""
 
 
-class ArchiveStorage(Storage, Lister, Reader):
+class ArchiveStorage(UrlStorage, Reader):
     default_walkers = 1
 
     def __init__(self, address: Address, container: Storage) -> None:
         """``container`` has the archive itself for its root."""
+        super().__init__(address)
         self.container: Storage = container
-        self.root, self.suffix, self._prefix = address.root, address.suffix, address.prefix
         self.start_method = container.start_method
         self.concurrency = container.reader.concurrency
         options = address.holder.options
@@ -77,21 +77,10 @@ class ArchiveStorage(Storage, Lister, Reader):
             self._hints = self._hints._replace(compression=compression or "")
         self._contents: PerProcess[_Contents] = PerProcess()
 
-    def __repr__(self) -> str:
-        return f"<ArchiveStorage {self.root!r}>"
-
-    @property
-    def prefix(self) -> str:
-        return self._prefix
-
     @property
     def location(self) -> str:
         encoding = f" {self._hints.encoding}" if self._hints.encoding else ""
         return f"{self.prefix}::{self.container.location}{encoding}"
-
-    @property
-    def lister(self) -> Lister:
-        return self
 
     @property
     def reader(self) -> Reader:

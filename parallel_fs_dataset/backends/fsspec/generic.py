@@ -13,7 +13,7 @@ import io
 import math
 import os
 import posixpath
-from typing import Any, BinaryIO, ContextManager, Iterable, Iterator, Optional
+from typing import Any, BinaryIO, ContextManager, Dict, Iterable, Iterator, Optional, Tuple, Union
 
 from fsspec import AbstractFileSystem
 from fsspec.callbacks import Callback
@@ -22,13 +22,14 @@ from ...errors import Message, system_error
 from ...packed import DIRECTORY
 from ...system.per_process import PerProcess
 from ..base import Writer
-from ..lister import ScanRequest
+from ..lister import Entries, Part, ScanRequest
 from ..reader import (
     AsyncReader,
     Progress,
     Range,
     Reader,
     Request,
+    Version,
     file_changed,
     no_progress,
     path_of,
@@ -37,8 +38,8 @@ from ..reader import (
 from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
 from ..remote.connection import close_file_system, detach_from_parent
-from ..remote.entries import Entry, entry_from_info
-from ..remote.errors import Verdict, diagnose
+from ..remote.entries import Entry, described, entry_from_info, pack_entries
+from ..remote.errors import Guard, Verdict, diagnose
 from ..remote.files import guarded_file
 
 # These serve one call at a time, so each walker makes a connection. OpenSSH starts to drop
@@ -68,6 +69,11 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         elif self._in_memory:
             self.start_method = "fork"
 
+    @property
+    def reader(self) -> Reader:
+        """Listing and reading share one connection, so one object does both."""
+        return self
+
     def _connect(self) -> Any:
         detach_from_parent()
         file_system = self._address.connect()
@@ -93,6 +99,9 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
     def _locked(self) -> ContextManager[Any]:
         return self._connection.lock if self._is_serial else contextlib.ExitStack()
 
+    def _guard(self, path: bytes) -> Guard:
+        return Guard(self.path(path), self._address.secrets, self._diagnose)
+
     @contextlib.contextmanager
     def _call(self, path: bytes) -> Iterator[None]:
         with self._guard(path), self._locked():
@@ -103,6 +112,25 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
             advice = "write to it first, and start processes by fork"
             return errno.ENOENT, Message("memory:// is empty in this process", advice)
         return diagnose(error)
+
+    def scan(
+        self, directory: bytes, part: Any, request: ScanRequest
+    ) -> Iterator[Union[Entries, Part]]:
+        with self._guard(directory):
+            yield pack_entries(directory, self._entries(directory, request))
+
+    def stat_entries(
+        self, run: Entries, request: ScanRequest
+    ) -> Tuple[Entries, Dict[int, OSError]]:
+        return described(run, self._stat, request.heartbeat)
+
+    def version(self, path: bytes) -> Optional[Version]:
+        entry = self._stat(path)
+        return None if entry.size is None else entry.version
+
+    def _stat(self, path: bytes) -> Entry:
+        with self._guard(path):
+            return self._describe(path)
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         here = self._name(directory)
@@ -126,6 +154,7 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         return entries.values()
 
     def _describe(self, path: bytes) -> Entry:
+        """Ask about one path, following links."""
         with self._locked():
             return entry_from_info(b"", self._fs.info(self._name(path)))
 
@@ -141,10 +170,15 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
     def read(
         self, request: Request, progress: Progress = no_progress, limit: float = math.inf
     ) -> Optional[bytes]:
-        if self.event_loop() is not None or isinstance(request, Range):
+        if self.event_loop() is not None:
             return super().read(request, progress, limit)
-        with self._call(request):
+        with self._call(path_of(request)):
+            if isinstance(request, Range):
+                return self._read_range(request, progress)
             return self._read_one(request, progress)
+
+    def _read_range(self, wanted: Range, progress: Progress) -> Optional[bytes]:
+        return Reader.read(self, wanted, progress)
 
     def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
         if type(self._fs).cat_file is not AbstractFileSystem.cat_file:

@@ -7,24 +7,26 @@ name that starts with "http". So the pages are read here, over fsspec's session.
 import base64
 import errno
 import io
+import re
 from html.parser import HTMLParser
 from typing import Any, BinaryIO, Iterable, List, Optional, Tuple
 from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 
+import aiohttp
 from fsspec.asyn import sync
 
 from ...errors import Message
 from ...packed import DIRECTORY, FILE
 from ..base import Storage
 from ..lister import ScanRequest
-from ..reader import Progress, Request
+from ..reader import Progress, Range, Request, file_changed, path_of
 from ..remote.base import to_bytes, to_text
 from ..remote.connection import detach_from_parent
 from ..remote.entries import Entry
 from ..remote.errors import Verdict, diagnose
+from ..remote.ranged_file import RANGE_NOT_SATISFIABLE
 from .generic import FsspecStorage
 
-_RANGE_NOT_SATISFIABLE = 416
 _CONNECT_SECONDS = 30
 
 
@@ -83,35 +85,53 @@ class HttpStorage(FsspecStorage):
                     entries.add(Entry(name, DIRECTORY if slash else FILE))
         return entries
 
-    async def _fetch(self, file_system: Any, request: Request, progress: Progress) -> bytes:
-        import aiohttp
-
-        if not isinstance(request, bytes):
-            return await super()._fetch(file_system, request, progress)
-        url, options = self._name(request), dict(file_system.kwargs)
+    async def _get(self, file_system: Any, path: bytes, span: Optional[Range] = None) -> Any:
+        """Return a reply that has no error. Use it in an ``async with`` block."""
+        url, options = self._name(path), dict(file_system.kwargs)
+        if span:
+            options["headers"] = {
+                **options.get("headers", {}),
+                "Range": f"bytes={span.offset}-{span.offset + span.length - 1}",
+                "Accept-Encoding": "identity",  # as fsspec asks for the size
+            }
         if "timeout" not in file_system.client_kwargs:  # aiohttp would allow five minutes in all
             options.setdefault("timeout", aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS))
-        session, contents = await file_system.set_session(), io.BytesIO()
-        address = getattr(file_system, "encode_url", str)(url)
-        try:
-            async with session.get(address, **options) as reply:
+        session = await file_system.set_session()
+        reply = await session.get(getattr(file_system, "encode_url", str)(url), **options)
+        if reply.status >= 400 and reply.status != RANGE_NOT_SATISFIABLE:
+            async with reply:
                 file_system._raise_not_found_for_status(reply, url)
+        return reply
+
+    async def _fetch(self, file_system: Any, request: Request, progress: Progress) -> bytes:
+        span, contents = None if isinstance(request, bytes) else request, io.BytesIO()
+        try:
+            async with await self._get(file_system, path_of(request), span) as reply:
+                # Where the server has ignored the range, the bytes before it are passed over.
+                unwanted = self._bytes_before(span, reply) if span else 0
                 async for piece in reply.content.iter_any():
-                    contents.write(piece)
+                    contents.write(piece[unwanted:])
+                    unwanted = max(0, unwanted - len(piece))
                     progress()
+                    if span and contents.tell() >= span.length:
+                        contents.truncate(span.length)
+                        break
         except (aiohttp.ClientPayloadError, aiohttp.ServerDisconnectedError) as error:
             raise ConnectionResetError(errno.ECONNRESET, "the reply was cut short") from error
         return contents.getvalue()
 
+    def _bytes_before(self, span: Range, reply: Any) -> int:
+        """Check that a reply is of the file that was indexed, and find the range in it."""
+        sent = re.match(r"bytes (\d+)-\d+/(\d+)?", reply.headers.get("Content-Range", ""))
+        start, size = sent.groups() if sent else ("0", reply.headers.get("Content-Length"))
+        is_other = span.version and size and int(size) != span.version.size
+        if is_other or reply.status == RANGE_NOT_SATISFIABLE or int(start) > span.offset:
+            raise file_changed(self.path(span.path))
+        return span.offset - int(start)
+
     async def _serves_ranges(self, file_system: Any, path: bytes) -> bool:
         """Ranges of a file with a Content-Encoding would count, and give, its encoded bytes."""
-        url, options = self._name(path), dict(file_system.kwargs)
-        options["headers"] = {**options.get("headers", {}), "Range": "bytes=0-1"}
-        options["headers"]["Accept-Encoding"] = "identity"  # as fsspec asks for the size
-        session = await file_system.set_session()
-        async with session.get(getattr(file_system, "encode_url", str)(url), **options) as reply:
-            if reply.status != _RANGE_NOT_SATISFIABLE:
-                file_system._raise_not_found_for_status(reply, url)
+        async with await self._get(file_system, path, Range(path, 0, 2)) as reply:
             return reply.status == 206 and "Content-Encoding" not in reply.headers
 
     def serves_ranges(self, path: bytes) -> bool:

@@ -1,7 +1,8 @@
 """A repository on the Hugging Face Hub, within its quota of 500 to 1,000 API calls in 5 minutes.
 
 One recursive call lists a thousand entries, where ``ls`` takes a call for each folder. Files are
-fetched by their URLs, since the driver's ``open`` first asks the API about each one.
+fetched by their URLs, since the driver's ``open`` and ``info`` ask the API about each one, and
+keep its answers for ever.
 """
 
 from __future__ import generator_stop
@@ -9,7 +10,8 @@ from __future__ import generator_stop
 import errno
 import io
 import itertools
-from typing import Any, BinaryIO, Iterator, Tuple, Union
+import sys
+from typing import Any, BinaryIO, Iterator, Optional, Tuple, Union
 
 from huggingface_hub import constants, hf_hub_url
 from huggingface_hub.utils import (  # type: ignore[attr-defined]
@@ -22,13 +24,12 @@ from ...errors import system_error
 from ...packed import DIRECTORY, FILE
 from ..lister import Entries, Part, ScanRequest
 from ..object_store.folders import Folders, folder_of
-from ..reader import Progress, no_progress
+from ..reader import Progress, Range, Version, file_changed, no_progress
 from ..remote.base import to_bytes, to_text
 from ..remote.entries import Entry, pack_entries
-from ..remote.ranged_file import FIRST_BLOCK, ranged_file
+from ..remote.ranged_file import FIRST_BLOCK, RANGE_NOT_SATISFIABLE, ranged_file
 from .generic import FsspecStorage
 
-_RANGE_NOT_SATISFIABLE = 416
 _PIECE = 32 << 20  # of a large file, so that its read shows progress
 
 
@@ -85,15 +86,34 @@ class HubStorage(FsspecStorage):
         )
         headers.update(build_hf_headers(token=file_system.token))
         reply = http_backoff("GET", url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
-        if reply.status_code != _RANGE_NOT_SATISFIABLE:
+        if reply.status_code != RANGE_NOT_SATISFIABLE:
             hf_raise_for_status(reply)
         return reply
 
+    def version(self, path: bytes) -> Version:
+        return Version(self._range(path, 0, 1)[1], 0)
+
     def _read_one(self, path: bytes, progress: Progress = no_progress) -> bytes:
-        contents, size = io.BytesIO(), 1
-        while contents.tell() < size:
-            piece, size = self._range(path, contents.tell(), _PIECE)
-            contents.write(piece)
+        return self._read_between(path, 0, sys.maxsize, None, progress)
+
+    def _read_range(self, wanted: Range, progress: Progress) -> bytes:
+        path, start, length, version = wanted
+        size = None if version is None else version.size
+        contents = self._read_between(path, start, start + length, size, progress)
+        if len(contents) != length:
+            raise file_changed(self.path(path))
+        return contents
+
+    def _read_between(
+        self, path: bytes, start: int, stop: int, size: Optional[int], progress: Progress
+    ) -> bytes:
+        """Read up to ``stop`` or the end. Every reply must state one size, ``size`` if given."""
+        contents = io.BytesIO()
+        while start < stop:
+            piece, stated = self._range(path, start, min(_PIECE, stop - start))
+            if size not in (None, stated) or (start < stated and not piece):
+                raise file_changed(self.path(path))
+            start, stop, size = start + contents.write(piece), min(stop, stated), stated
             progress()
         return contents.getvalue()
 
@@ -107,9 +127,15 @@ class HubStorage(FsspecStorage):
             reply = self._get(path, **wanted)
             if reply.status_code == 206:
                 return reply.content, int(reply.headers["Content-Range"].rpartition("/")[2])
-            whole = b"" if reply.status_code == _RANGE_NOT_SATISFIABLE else reply.content
+            whole = b"" if reply.status_code == RANGE_NOT_SATISFIABLE else reply.content
             return whole[offset : offset + length], len(whole)
 
     def open(self, path: bytes) -> BinaryIO:
         start, size = self._range(path, 0, FIRST_BLOCK)
-        return ranged_file(self.path(path), size, start, lambda *span: self._range(path, *span)[0])
+        version = Version(size, 0)
+        return ranged_file(
+            self.path(path),
+            size,
+            lambda at, count: self.read(Range(path, at, count, version)),
+            start,
+        )

@@ -8,13 +8,14 @@ from typing import Any, BinaryIO, Iterable
 from ...errors import system_error
 from ...packed import DIRECTORY, FILE, LINK, OTHER
 from ..lister import ScanRequest
-from ..reader import Progress, no_progress, read_in_pieces
+from ..reader import Progress, Range, file_changed, no_progress, read_in_pieces
 from ..remote.base import to_bytes
 from ..remote.entries import Entry, nanoseconds
 from ..remote.ranged_file import ranged_file
 from .reconnecting import ServerStorage, reconnecting
 
 _KINDS = {stat.S_IFREG: FILE, stat.S_IFDIR: DIRECTORY, stat.S_IFLNK: LINK}
+_PIECE = 1 << 20  # of a large range, so that its read shows progress
 
 
 def _entry(name: str, status: Any) -> Entry:
@@ -65,19 +66,23 @@ class SftpStorage(ServerStorage):
         return contents
 
     @reconnecting
-    def _read_range(self, path: bytes, offset: int, length: int) -> bytes:
-        with self._fs.ftp.open(self._name(path), "rb") as file:
-            return b"".join(file.readv([(offset, length)]))
+    def _read_range(self, wanted: Range, progress: Progress) -> bytes:
+        contents, end = io.BytesIO(), wanted.offset + wanted.length
+        spans = [(at, min(_PIECE, end - at)) for at in range(wanted.offset, end, _PIECE)]
+        with self._fs.ftp.open(self._name(wanted.path), "rb") as file:
+            version = _entry("", file.stat()).version
+            if end > version.size or wanted.version not in (None, version):
+                raise file_changed(self.path(wanted.path))
+            for piece in file.readv(spans):
+                contents.write(piece)
+                progress()
+        if contents.tell() < wanted.length:
+            raise EOFError("the file was cut short")
+        return contents.getvalue()
 
     def open(self, path: bytes) -> BinaryIO:
         """The file holds no handle on the server, so it outlives the connection."""
-
-        def fetch(offset: int, length: int) -> bytes:
-            with self._guard(path):
-                return self._read_range(path, offset, length)
-
-        with self._guard(path):
-            size = self._describe(path).size
-            if size is None:
-                return io.BytesIO(self._read_one(path))
-        return ranged_file(self.path(path), size, b"", fetch)
+        size = self._stat(path).size
+        if size is None:
+            return io.BytesIO(self.read(path) or b"")
+        return ranged_file(self.path(path), size, lambda *span: self.read(Range(path, *span)))

@@ -27,6 +27,7 @@ from ..remote.base import to_text
 from ..remote.connection import close_file_system, is_event_loop_thread
 from ..remote.entries import nanoseconds
 from ..remote.errors import SLOW_DOWN, diagnose
+from ..remote.ranged_file import RANGE_NOT_SATISFIABLE
 from .http_pool import HttpPool, NeedsDriver, Reply, Timeouts, cut_short, timed_out, unreachable
 from .pages import Page, bad_listing
 from .throttle import Throttle
@@ -35,7 +36,6 @@ logger = logging.getLogger("parallel_fs_dataset")
 
 CONNECTIONS = 128
 THROTTLED = (429, 503)
-RANGE_NOT_SATISFIABLE = 416
 _CLOSE_SECONDS = 1.0
 _CHUNK = 1 << 18
 

@@ -7,6 +7,7 @@ and a range against the version that the caller expects.
 from __future__ import generator_stop
 
 import asyncio
+import collections
 import contextlib
 import errno
 import functools
@@ -18,6 +19,7 @@ from typing import (
     Any,
     BinaryIO,
     Callable,
+    Deque,
     Dict,
     Iterator,
     Mapping,
@@ -38,8 +40,8 @@ from ..reader import (
     path_of,
 )
 from ..remote.files import guarded_file
-from ..remote.ranged_file import FIRST_BLOCK, ranged_file
-from .client import RANGE_NOT_SATISFIABLE, THROTTLED, Call, Client
+from ..remote.ranged_file import FIRST_BLOCK, RANGE_NOT_SATISFIABLE, ranged_file
+from .client import CONNECTIONS, THROTTLED, Call, Client
 from .connection import Connection
 from .http_pool import Reply, cut_short
 
@@ -81,6 +83,8 @@ def _stored_size(reply: Reply) -> Optional[int]:
 class ObjectReader(AsyncReader):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        # The latest objects that ``version`` found to have a Content-Encoding.
+        self._encoded: Deque[bytes] = collections.deque(maxlen=CONNECTIONS)
 
     def event_loop(self) -> asyncio.AbstractEventLoop:
         return cast(asyncio.AbstractEventLoop, self._client().loop)
@@ -178,11 +182,15 @@ class ObjectReader(AsyncReader):
             call = client.call_for(path)
             version, headers = await client.stat(call.key, call.version_id)
             if _decoder(client, headers):  # only its contents tell their size
+                self._encoded.append(path)
                 reply = await self._get(client, call, no_progress)
                 return Version(len(_contents(client, reply)), version.mtime, client.etag(reply))
             return version
 
         return self._connection.run(path, stat)
+
+    def serves_ranges(self, path: bytes) -> bool:
+        return path not in self._encoded
 
     async def _first_block(self, client: Client, path: bytes) -> Tuple[Call, Reply]:
         call = client.call_for(path)
@@ -220,4 +228,4 @@ class ObjectReader(AsyncReader):
                 path, lambda client: self._range(client, call, wanted, no_progress)
             )
 
-        return ranged_file(name, version.size, start, fetch)
+        return ranged_file(name, size, fetch, start)

@@ -22,7 +22,8 @@ from botocore.utils import get_environ_proxies
 from ...errors import Message
 from ..reader import Progress
 from ..remote.address import Address
-from .client import CONNECTIONS, RANGE_NOT_SATISFIABLE, Call, Client, Signed, may_pass, read_reply
+from ..remote.ranged_file import RANGE_NOT_SATISFIABLE
+from .client import CONNECTIONS, Call, Client, Signed, may_pass, read_reply
 from .http_pool import Reply, Timeouts, cut_short
 from .pages import Page, SeekRefused
 from .s3_errors import diagnose_s3, status_of

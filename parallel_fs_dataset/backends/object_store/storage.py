@@ -4,11 +4,11 @@ import errno
 from typing import Any, Iterator, Type, Union
 
 from ...errors import Message, system_error
-from ..base import Storage, Writer
-from ..lister import Entries, Lister, Part, ScanRequest
+from ..base import Writer
+from ..lister import Entries, Part, ScanRequest
 from ..reader import Progress
 from ..remote.address import Address
-from ..remote.base import to_bytes, to_text
+from ..remote.base import UrlStorage, to_bytes, to_text
 from .client import Client
 from .connection import Connection
 from .key_ranges import Scan
@@ -16,27 +16,12 @@ from .pages import Page, relative_to
 from .reader import ObjectReader
 
 
-class ObjectStorage(Storage, Lister, Writer):
+class ObjectStorage(UrlStorage, Writer):
     def __init__(self, address: Address, cloud: Type[Client]) -> None:
-        self._address, self._cloud = address, cloud
+        super().__init__(address)
+        self._cloud = cloud
         self._connection = Connection(address, cloud)
-        self.root = address.root
         self._reader = ObjectReader(self._connection)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.root!r}>"
-
-    @property
-    def prefix(self) -> str:
-        return self._address.prefix
-
-    @property
-    def location(self) -> str:
-        return self._address.location()
-
-    @property
-    def lister(self) -> Lister:
-        return self
 
     @property
     def reader(self) -> ObjectReader:

@@ -3,12 +3,27 @@
 import calendar
 import datetime
 import email.utils
+import errno
 import re
-from typing import Any, Iterable, Mapping, NamedTuple, Optional
+from typing import Any, Callable, Dict, Iterable, Mapping, NamedTuple, Optional, Tuple
 
-from ...packed import DIRECTORY, FILE, LINK, OTHER, pack, pack_numbers
+from ...packed import (
+    BROKEN_LINK,
+    DIRECTORY,
+    FAILED,
+    FILE,
+    GONE,
+    LINK,
+    LINKED_DIRECTORY,
+    OTHER,
+    pack,
+    pack_numbers,
+    unpack,
+)
 from ...system.clock import SECOND
+from ...system.heartbeat import Heartbeat
 from ..lister import Entries
+from ..reader import Version
 
 _TIME_FIELDS = ["mtime", "LastModified", "last_modified", "updated", "modify", "Last-Modified"]
 # ISO 8601, or FTP's form of it without punctuation.
@@ -22,6 +37,10 @@ class Entry(NamedTuple):
     kind: int
     size: Optional[int] = None
     mtime: Optional[int] = None
+
+    @property
+    def version(self) -> Version:
+        return Version(self.size or 0, self.mtime or 0)
 
 
 def nanoseconds(time: Any) -> Optional[int]:
@@ -70,3 +89,25 @@ def pack_entries(directory: bytes, entries: Iterable[Entry]) -> Entries:
         pack_numbers(entry.size or 0 for entry in entries) if sized else b"",
         pack_numbers(entry.mtime or 0 for entry in entries) if timed else b"",
     )
+
+
+def described(
+    run: Entries, stat: Callable[[bytes], Entry], heartbeat: Heartbeat
+) -> Tuple[Entries, Dict[int, OSError]]:
+    """Do the work of ``Lister.stat_entries``, given a ``stat`` that follows links."""
+    entries, errors = [], {}
+    for at, (name, kind) in enumerate(zip(unpack(run.names), run.kinds)):
+        try:
+            entry = stat(run.directory + name)._replace(name=name)
+            if kind == LINK and entry.kind == DIRECTORY:
+                entry = entry._replace(kind=LINKED_DIRECTORY)
+        except OSError as error:
+            if kind == LINK and error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+                entry, errors[at] = Entry(name, BROKEN_LINK), error
+            elif error.errno == errno.ENOENT:
+                entry = Entry(name, GONE)
+            else:
+                entry, errors[at] = Entry(name, FAILED), error
+        entries.append(entry)
+        heartbeat.beat()
+    return pack_entries(run.directory, entries), errors

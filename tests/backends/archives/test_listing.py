@@ -219,6 +219,9 @@ def test_listing_writes_nothing_beside_the_archives(twins, tmp_path):
         pytest.param("on_ftp", marks=[pytest.mark.needs("pyftpdlib"), pytest.mark.once]),
         pytest.param("on_s3", marks=pytest.mark.needs("s3fs")),
         pytest.param("on_cached_s3", marks=[pytest.mark.needs("s3fs"), pytest.mark.once]),
+        pytest.param("on_gcs", marks=[pytest.mark.needs("gcsfs"), pytest.mark.once]),
+        pytest.param("on_azure", marks=[pytest.mark.needs("adlfs"), pytest.mark.once]),
+        pytest.param("on_hub", marks=[pytest.mark.needs("huggingface_hub"), pytest.mark.once]),
         "on_libdfs",
     ],
 )
