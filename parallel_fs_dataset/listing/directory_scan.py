@@ -120,9 +120,9 @@ class DirectoryScan:
 
     def _add(self, entries: Entries) -> None:
         if entries.directory != self.directory:
-            verdict = self._filters.judge_directory(entries.directory)
-            if verdict != DIRECTORY:
-                kind = HIDDEN if verdict == HIDDEN else REJECTED
+            judged = self._filters.judge_directory(entries.directory)
+            if judged != DIRECTORY:
+                kind = HIDDEN if judged == HIDDEN else REJECTED
                 self._count(entries, bytes([kind]) * len(entries.kinds))
                 return
         self._note_handle(entries)

@@ -12,7 +12,7 @@ from ...packed import DIRECTORY, FILE
 from ..lister import ScanRequest
 from ..reader import Progress, no_progress
 from ..remote.entries import Entry, nanoseconds
-from ..remote.errors import Verdict, one_line
+from ..remote.errors import Diagnosis, one_line
 from .ftp_listings import parse_list, parse_mlsd
 from .reconnecting import ServerStorage, reconnecting
 
@@ -36,7 +36,7 @@ class FtpStorage(ServerStorage):
         is_closing = isinstance(error, ftplib.error_temp) and str(error).startswith(_CLOSING)
         return is_out_of_step or is_closing or super()._is_disconnection(error)
 
-    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
+    def _diagnose(self, error: BaseException) -> Optional[Diagnosis]:
         refused = Message(f"the server refused ({one_line(error)})")
         if isinstance(error, ftplib.error_temp):
             return errno.EAGAIN, Message(refused.cause, "try again later")

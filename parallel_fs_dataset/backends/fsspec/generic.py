@@ -39,7 +39,7 @@ from ..remote.address import Address
 from ..remote.base import UrlStorage, to_bytes, to_text
 from ..remote.connection import close_file_system, detach_from_parent
 from ..remote.entries import Entry, described, entry_from_info, pack_entries
-from ..remote.errors import Guard, Verdict, diagnose
+from ..remote.errors import Diagnosis, Guard, diagnose
 from ..remote.files import guarded_file
 
 # These serve one call at a time, so each walker makes a connection. OpenSSH starts to drop
@@ -107,7 +107,7 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
         with self._guard(path), self._locked():
             yield
 
-    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
+    def _diagnose(self, error: BaseException) -> Optional[Diagnosis]:
         if self._in_memory and isinstance(error, FileNotFoundError) and not self._fs.store:
             advice = "write to it first, and start processes by fork"
             return errno.ENOENT, Message("memory:// is empty in this process", advice)

@@ -23,7 +23,7 @@ from ..reader import Progress, Range, Request, file_changed, path_of
 from ..remote.base import to_bytes, to_text
 from ..remote.connection import detach_from_parent
 from ..remote.entries import Entry
-from ..remote.errors import Verdict, diagnose
+from ..remote.errors import Diagnosis, diagnose
 from ..remote.ranged_file import RANGE_NOT_SATISFIABLE
 from .generic import FsspecStorage
 
@@ -63,7 +63,7 @@ class HttpStorage(FsspecStorage):
     def _name(self, path: bytes) -> str:
         return f"{self._base.rstrip('/')}/{quote(path)}" if path else self._base
 
-    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
+    def _diagnose(self, error: BaseException) -> Optional[Diagnosis]:
         # ``info`` reports every failure as a missing file.
         hidden = error.__cause__ if isinstance(error, FileNotFoundError) else None
         return diagnose(hidden or error)

@@ -9,7 +9,7 @@ from typing import Any, Callable, Hashable, Optional, Set, TypeVar, cast
 
 from ...errors import Message
 from ..lister import DirectoryStatus
-from ..remote.errors import Verdict, diagnose, one_line
+from ..remote.errors import Diagnosis, diagnose, one_line
 from .generic import FsspecStorage
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -20,7 +20,7 @@ class ServerStorage(FsspecStorage):
         """Tell whether the error has left the connection closed, or in an unknown state."""
         return isinstance(error, (EOFError, ConnectionError, socket.timeout))
 
-    def _diagnose(self, error: BaseException) -> Optional[Verdict]:
+    def _diagnose(self, error: BaseException) -> Optional[Diagnosis]:
         if isinstance(error, EOFError):
             cause = f"the server closed the connection ({one_line(error)})"
             return errno.ECONNRESET, Message(cause, "check the server")

@@ -7,7 +7,7 @@ from botocore import exceptions
 from botocore.parsers import ResponseParserError
 
 from ...errors import Message, option, text
-from ..remote.errors import SLOW_DOWN, Verdict, chain_of, diagnose, one_line
+from ..remote.errors import SLOW_DOWN, Diagnosis, chain_of, diagnose, one_line
 from .pages import CHECK_PROTOCOL
 
 _OPTIONS = option("storage_options")
@@ -60,7 +60,7 @@ def status_of(error: BaseException) -> int:
     return _status(_response(error) or {})
 
 
-def diagnose_s3(error: BaseException) -> Optional[Verdict]:
+def diagnose_s3(error: BaseException) -> Optional[Diagnosis]:
     response = _response(error)
     if response is not None:
         code, status = response.get("Error", {}).get("Code"), _status(response)

@@ -15,8 +15,8 @@ from typing import Any, Callable, Iterator, Optional, Tuple
 from ...errors import Message, explain, message_of, option, text
 from .secrets import Secrets
 
-Verdict = Tuple[int, Message]  # with its errno
-Diagnose = Callable[[BaseException], Optional[Verdict]]
+Diagnosis = Tuple[int, Message]  # an errno, and what to say
+Diagnose = Callable[[BaseException], Optional[Diagnosis]]
 
 # Libraries whose own exceptions report the storage's trouble, not a bug.
 _STORAGE_LIBRARY = re.compile(
@@ -52,7 +52,7 @@ def one_line(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
-def diagnose(error: BaseException) -> Optional[Verdict]:
+def diagnose(error: BaseException) -> Optional[Diagnosis]:
     """Return an errno and a message for a storage failure that is not yet a plain OSError."""
     kind = type(error)
     if isinstance(error, socket.timeout) or kind.__name__ == "FSTimeoutError":
