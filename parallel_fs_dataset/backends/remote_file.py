@@ -12,7 +12,7 @@ from ..errors import Message
 from . import URL_START, is_url, storage_for
 from .base import Storage
 from .reader import Progress, no_progress
-from .remote.accounts import AZURE, GCS, S3
+from .remote.accounts import aliases
 
 Options = Optional[Mapping[str, Any]]
 
@@ -23,7 +23,7 @@ def _protocols(url: str) -> Dict[str, str]:
     """Map each protocol at the start of the URL to the first of its aliases."""
     start = re.match(URL_START, url)
     names = re.findall(r"[\w+.-]+", start[0].lower()) if start else []
-    return {name: next((kin[0] for kin in (S3, GCS, AZURE) if name in kin), name) for name in names}
+    return {name: aliases(name)[0] for name in names}
 
 
 def options_for(url: str, options: Options, given_for: str) -> Options:
@@ -35,7 +35,8 @@ def options_for(url: str, options: Options, given_for: str) -> Options:
     if not options or not theirs or list(wanted.values()) == list(theirs.values()):
         return options
     named = {*wanted, *re.findall(r"::([\w+.-]+)://", url)}
-    return {name: value for name, value in options.items() if name in named}
+    known = {alias for name in named for alias in aliases(name)}
+    return {name: value for name, value in options.items() if name in known}
 
 
 class RemoteFile:

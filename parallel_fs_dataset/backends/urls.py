@@ -42,10 +42,10 @@ def storage_for_url(url: str, storage_options: Mapping[str, Any]) -> Storage:
 
 
 def _storage_at(address: Address) -> Storage:
-    first = address.links[0]
+    first = address.segments[0]
     if first.is_local:
         return PosixStorage(first.path)
-    if len(address.links) > 1:
+    if len(address.segments) > 1:
         if first.driver_name in ARCHIVE_DRIVERS:
             return ArchiveStorage(address, _storage_at(address.inner))
         if first.is_cache:

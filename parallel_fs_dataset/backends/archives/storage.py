@@ -66,10 +66,10 @@ class ArchiveStorage(UrlStorage, Reader):
         self.container: Storage = container
         self.start_method = container.start_method
         self.concurrency = container.reader.concurrency
-        options = address.holder.options
-        self._folder = to_bytes(address.holder.url.partition("://")[2])
+        options = address.target.options
+        self._folder = to_bytes(address.target.url.partition("://")[2])
         self._hints = Hints(
-            address.holder.driver_name == ZIP_DRIVER,
+            address.target.driver_name == ZIP_DRIVER,
             encoding=checked_encoding(options.get("metadata_encoding")),
         )
         if not self._hints.is_zip:

@@ -50,11 +50,11 @@ class CachingStorage(FsspecStorage):
         self.concurrency = Reader.concurrency if source.threads_help else 1
         self._is_serial = not source.threads_help
         if isinstance(source, ArchiveStorage):
-            _use_own_folder(address.links[0], source.suffix)
+            _use_own_folder(address.segments[0], source.suffix)
 
     @property
     def location(self) -> str:
-        return f"{self._address.links[0].protocol}::{self._source.location}"
+        return f"{self._address.segments[0].protocol}::{self._source.location}"
 
     @property
     def lister(self) -> Lister:
@@ -75,7 +75,7 @@ class CachingStorage(FsspecStorage):
 
     def _open(self, path: bytes) -> Any:
         name = self._name(path)
-        if self._address.holder.protocol in AZURE and self._fs.fs._strip_protocol(name) != name:
+        if self._address.target.protocol in AZURE and self._fs.fs._strip_protocol(name) != name:
             return self._source.reader.open(path)  # adlfs cuts names at "#", to another blob
         try:
             return self._fs.open(name, "rb")

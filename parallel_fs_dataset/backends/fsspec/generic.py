@@ -55,12 +55,13 @@ class FsspecStorage(UrlStorage, AsyncReader, Writer):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._connection: PerProcess[Any] = PerProcess(self._disconnect)
-        self._base = address.holder.path
-        protocols = {link.protocol for link in address.links}
-        modules = {base.__module__ for link in address.links for base in link.driver.__mro__}
+        self._base = address.target.path
+        protocols = {segment.protocol for segment in address.segments}
+        drivers = [segment.driver for segment in address.segments]
+        modules = {base.__module__ for driver in drivers for base in driver.__mro__}
         self._in_memory = "fsspec.implementations.memory" in modules
         self._is_serial = bool(protocols & _ONE_CONNECTION)
-        self._is_async = all(link.driver.async_impl for link in address.links)
+        self._is_async = all(driver.async_impl for driver in drivers)
         self.concurrency = 1 if self._is_serial else 64 if self._is_async else Reader.concurrency
         if self._is_serial:
             self.threads_help, self.default_walkers = False, _CONNECTIONS

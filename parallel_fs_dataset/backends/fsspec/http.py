@@ -49,7 +49,7 @@ class HttpStorage(FsspecStorage):
 
     def _connect(self) -> Any:
         # Secrets go beside the URL, which fsspec logs.
-        segment = self._address.holder
+        segment = self._address.target
         options = {**segment.options, "skip_instance_cache": True}
         if segment.parts.user or segment.parts.password:
             login = unquote_to_bytes(f"{segment.parts.user}:{segment.parts.password}")

@@ -148,7 +148,7 @@ class Client(abc.ABC):
     @classmethod
     def names_a_bucket(cls, address: Address) -> bool:
         """Without one, the driver lists the account's buckets as folders."""
-        return bool(address.holder.path.strip("/"))
+        return bool(address.target.path.strip("/"))
 
     def _split(self, place: str) -> Tuple[str, str]:
         """Return the bucket and the prefix, from what follows the URL's protocol."""

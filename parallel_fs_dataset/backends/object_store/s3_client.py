@@ -94,7 +94,7 @@ class S3Client(Client):
 
     def __init__(self, file_system: Any, address: Address) -> None:
         super().__init__(file_system, address)
-        login = address.holder.parts
+        login = address.target.parts
         if login.password and not file_system.key:
             file_system.key, file_system.secret = unquote(login.user), unquote(login.password)
         self.is_sorted = not self.bucket.endswith(_DIRECTORY_BUCKETS)

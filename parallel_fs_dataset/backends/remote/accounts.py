@@ -7,7 +7,7 @@ setting that is absent adds nothing, and none that is returned is a secret.
 from __future__ import generator_stop
 
 import os
-from typing import Any, Iterator, List, Mapping, Optional
+from typing import Any, Iterator, List, Mapping, Optional, Tuple
 
 S3 = ("s3", "s3a")
 GCS = ("gs", "gcs")
@@ -20,6 +20,11 @@ _OF_CONNECTION_STRING = (
     "endpointsuffix",
     "usedevelopmentstorage",
 )
+
+
+def aliases(protocol: str) -> Tuple[str, ...]:
+    """Return all the names of a protocol, the usual one first."""
+    return next((names for names in (S3, GCS, AZURE) if protocol in names), (protocol,))
 
 
 def _variables(*names: str) -> List[Optional[str]]:

@@ -16,7 +16,7 @@ import fsspec
 from ...errors import Message, option, text
 from ...system.extras import not_loaded
 from ..posix.storage import absolute
-from .accounts import AZURE, GCS, S3, account_settings
+from .accounts import AZURE, GCS, S3, account_settings, aliases
 from .secrets import SECRET_NAME, Secrets, leaves, split_secrets
 
 _PROTOCOL = r"[A-Za-z][\w+.-]*"
@@ -119,38 +119,39 @@ class ChainSegment:
 
 
 class Address:
-    def __init__(self, links: Sequence[ChainSegment]) -> None:
-        self.links = list(links)
-        options = {str(at): link.options for at, link in enumerate(links)}
-        self.secrets = Secrets([link.url for link in links], options)
+    def __init__(self, segments: Sequence[ChainSegment]) -> None:
+        self.segments = list(segments)
+        options = {str(at): segment.options for at, segment in enumerate(segments)}
+        self.secrets = Secrets([segment.url for segment in segments], options)
         # Paths belong to the first file system that is not a cache.
-        at = next((at for at, link in enumerate(links) if not link.is_cache), 0)
-        self.holder = links[at]
-        scheme, separator, place = self.holder.parts.shown.partition("://")
+        at = next((at for at, segment in enumerate(segments) if not segment.is_cache), 0)
+        self.target = segments[at]
+        scheme, separator, place = self.target.parts.shown.partition("://")
         if not separator:
             scheme, place = "", scheme
-        if not (self.holder.protocol in _BUCKETS and place.endswith("//")):
+        if not (self.target.protocol in _BUCKETS and place.endswith("//")):
             place = place.rstrip("/") or place[:1]
-        head = "".join(link.shown + "::" for link in links[:at]) + scheme + separator + place
+        caches = "".join(segment.shown + "::" for segment in segments[:at])
+        head = caches + scheme + separator + place
         self.prefix = head if head.endswith("/") else head + "/"
-        self.suffix = "".join("::" + link.shown for link in links[at + 1 :])
+        self.suffix = "".join("::" + segment.shown for segment in segments[at + 1 :])
         self.root = head + self.suffix
 
     @property
     def inner(self) -> "Address":
         """The rest of the chain, which the first file system wraps."""
-        return Address(self.links[1:])
+        return Address(self.segments[1:])
 
     def location(self) -> str:
         """Return the root, with a digest of the settings that choose the server or the account."""
         settings: List[str] = []
-        for link in self.links:
-            configured = fsspec.config.conf.get(link.protocol, {})
-            query = dict(parse_qsl(link.parts.query, keep_blank_values=True))
-            given = {**configured, **link.options}
-            settings += [split_secrets(s).shown for s in account_settings(link.protocol, given)]
+        for segment in self.segments:
+            configured = fsspec.config.conf.get(segment.protocol, {})
+            query = dict(parse_qsl(segment.parts.query, keep_blank_values=True))
+            given = {**configured, **segment.options}
+            settings += [split_secrets(s).shown for s in account_settings(segment.protocol, given)]
             settings += sorted(
-                f"{link.protocol}{name}={split_secrets(str(value)).shown}"
+                f"{segment.protocol}{name}={split_secrets(str(value)).shown}"
                 for name, value in leaves({**given, **query})
                 if isinstance(value, (str, int, os.PathLike)) and not SECRET_NAME.search(name)
             )
@@ -160,16 +161,16 @@ class Address:
     def connect(self) -> Any:
         """Return a new file system object. This is ``url_to_fs`` as new versions have it."""
         arguments: Dict[str, Any] = {}
-        for link in reversed(self.links[1:]):
-            protocol = _GCS_WITHOUT_GRPC if link.driver_name == GCS_DRIVER else link.protocol
+        for segment in reversed(self.segments[1:]):
+            protocol = _GCS_WITHOUT_GRPC if segment.driver_name == GCS_DRIVER else segment.protocol
             arguments = {
                 "target_protocol": protocol,
-                "target_options": {**link.arguments(), **arguments},
-                "fo": arguments.get("fo") if link.is_cache else link.path,
+                "target_options": {**segment.arguments(), **arguments},
+                "fo": arguments.get("fo") if segment.is_cache else segment.path,
             }
             if protocol not in fsspec.registry:
-                fsspec.register_implementation(protocol, link.driver)
-        return self.links[0].driver(**{**self.links[0].arguments(), **arguments})
+                fsspec.register_implementation(protocol, segment.driver)
+        return self.segments[0].driver(**{**self.segments[0].arguments(), **arguments})
 
 
 def _split_chain(url: str) -> List[Tuple[str, str]]:
@@ -195,22 +196,26 @@ def parse_url(url: str, storage_options: Mapping[str, Any]) -> Address:
         for protocol in {*dict(chain), *_BUCKETS}  # an index may be in another cloud than its data
         if isinstance(loose.get(protocol), Mapping)
     }
-    links = [ChainSegment(protocol, text, dict(own.get(protocol, {}))) for protocol, text in chain]
-    first = links[0]
+
+    def options_of(protocol: str) -> Dict[str, Any]:
+        return next((dict(own[name]) for name in (protocol, *aliases(protocol)) if name in own), {})
+
+    segments = [ChainSegment(protocol, text, options_of(protocol)) for protocol, text in chain]
+    first = segments[0]
     first.options.update(loose)
-    if len(links) == 1 and first.protocol in ("zip", "tar"):
-        links += _archive_in_options(first)
-    return Address(links)
+    if len(segments) == 1 and first.protocol in ("zip", "tar"):
+        segments += _archive_in_options(first)
+    return Address(segments)
 
 
-def _archive_in_options(link: ChainSegment) -> List[ChainSegment]:
-    archive = link.options.pop("fo", None)
+def _archive_in_options(segment: ChainSegment) -> List[ChainSegment]:
+    archive = segment.options.pop("fo", None)
     if not isinstance(archive, (str, os.PathLike)):
         raise ValueError(
-            f"{link.parts.shown} names no archive that each process could open;"
-            f" give its path or URL after two colons: {link.protocol}://FOLDER::ARCHIVE"
+            f"{segment.parts.shown} names no archive that each process could open;"
+            f" give its path or URL after two colons: {segment.protocol}://FOLDER::ARCHIVE"
         )
-    url, protocol = os.fsdecode(archive), link.options.pop("target_protocol", None)
+    url, protocol = os.fsdecode(archive), segment.options.pop("target_protocol", None)
     if protocol and "://" not in url:
         url = f"{protocol}://{url}"
-    return parse_url(url, link.options.pop("target_options", None) or {}).links
+    return parse_url(url, segment.options.pop("target_options", None) or {}).segments

@@ -19,6 +19,15 @@ def listed(bucket, below="/data", **options):
     return pfs.list_files(bucket.url + below, storage_options=bucket.options, walkers=0, **options)
 
 
+@on(GCS)
+def test_options_may_stand_under_another_name_of_their_protocol(cloud):
+    bucket = cloud(KEYS)
+
+    index = pfs.list_files(bucket.url + "/data", storage_options={"gcs": bucket.options}, walkers=0)
+
+    assert index.relpaths() == NAMES
+
+
 def test_index_is_saved_beside_its_data_and_loaded(cloud):
     bucket = cloud(KEYS)
     url = bucket.url + "/indexes #1/train?.idx"
