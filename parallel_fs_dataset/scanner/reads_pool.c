@@ -214,9 +214,7 @@ static int run_helper(void *argument) {
 static bool manage_in_helper(struct pool *pool) {
     _Alignas(64) char stack[STACK_SIZE / 4];
     int status = 0;
-    /* A preloaded library may serve files through descriptors of its own, as DAOS's do. */
-    const char *preloaded = getenv("LD_PRELOAD");
-    pid_t helper = preloaded && *preloaded ? -1 : clone(run_helper, stack + sizeof stack, CLONE_VM, pool);
+    pid_t helper = clone(run_helper, stack + sizeof stack, CLONE_VM, pool);
     if (helper < 0) return false;
     while (syscall(SYS_wait4, helper, &status, __WALL, NULL) < 0 && errno == EINTR) continue;
     if (WIFSIGNALED(status)) pool->killed = true;
@@ -243,7 +241,11 @@ static struct pool *pool_for(bool in_helper) {
     pthread_cond_init(&pool->staffing, NULL);
     pthread_mutex_init(&pool->lock, NULL);
     pool->process = getpid(), pool->user = geteuid();
-    pool->in_helper = pool->slow_opens = in_helper;
+    /* A preloaded library may serve files through descriptors of its own, as DAOS's do. The variable
+     * is read in the caller's thread, because getenv can crash while another thread sets one. */
+    const char *preloaded = getenv("LD_PRELOAD");
+    pool->in_helper = in_helper && !(preloaded && *preloaded);
+    pool->slow_opens = in_helper;
     if (atomic_compare_exchange_strong(&pools[in_helper], &current, pool)) return pool;
     free(pool); /* another thread has just made one, which `current` now is */
     return current;
