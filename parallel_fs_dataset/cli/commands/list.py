@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
         printer = _Printer(writer, arguments)
         streams = (arguments.count or arguments.unsorted) and not (options.cache or rank.of > 1)
         index = read_source(storage, options, printer.stream if streams else list_with)
-        printer.print_index(index)
+        printer.print_index(index, storage.root)
         if arguments.count:
             out.write(b"%d\n" % printer.files)
         writer.finish()
@@ -154,13 +154,13 @@ class _Printer:
 
         return stream(storage, options, receive, reduce)
 
-    def print_index(self, index: IndexView) -> None:
+    def print_index(self, index: IndexView, source: str) -> None:
         self.files += len(index)
         if self._arguments.count:
             return
         long = self._arguments.long
         if long and index and index.table.column("sizes") is None:
             cause = Message("this index has no sizes for -l", "build it with `pfsd index --stat`")
-            raise OSError(errno.ENODATA, cause, self._arguments.source)
+            raise OSError(errno.ENODATA, cause, source)
         for rows in rows_of_index(index, self._affixes(index.storage), long):
             self._writer.write(rows)
