@@ -179,7 +179,7 @@ class Walker:
         return pack(sorted({*scan.subdirectories, *followed}, key=directory_key))
 
     def _root_may_be_an_archive(self, error: OSError) -> bool:
-        """A web server says of a file that is asked for as a folder that it is missing."""
+        """The Hub says of a file that is asked for as a folder that it is missing."""
         is_named = has_archive_name(os.fsencode(self._storage.root))
         is_file = error.errno == errno.ENOTDIR or (error.errno == errno.ENOENT and is_named)
         return is_file and self._config.selection.archives

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl, quote, unquote_to_bytes, urljoin, urlsplit
 import aiohttp
 from fsspec.asyn import sync
 
-from ...errors import Message
+from ...errors import Message, system_error
 from ...packed import DIRECTORY, FILE
 from ..base import Storage
 from ..lister import ScanRequest
@@ -70,7 +70,12 @@ class HttpStorage(FsspecStorage):
 
     def _entries(self, directory: bytes, request: ScanRequest) -> Iterable[Entry]:
         url = self._name(directory).rstrip("/") + "/"
-        page = _Links(to_text(self._fs.cat_file(url)))
+        try:
+            page = _Links(to_text(self._fs.cat_file(url)))
+        except FileNotFoundError:  # a server also says so of a file that is asked for as a folder
+            if not directory and self._fs.exists(self._base):
+                raise system_error(errno.ENOTDIR) from None
+            raise
         if not page.is_html:
             advice = "have the server list its folders"
             raise OSError(errno.ENOTDIR, Message("not an index page", advice))

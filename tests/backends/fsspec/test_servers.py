@@ -7,7 +7,7 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import storage_for
-from tests.cli.command import error_of
+from tests.cli.command import error_of, lines_of
 from tests.support.trees import Link
 
 HTTP = pytest.mark.needs("aiohttp", "requests")
@@ -71,10 +71,11 @@ def test_web_login_reaches_every_request_and_no_path(on_http, login, query):
 
 @HTTP
 @pytest.mark.once
-def test_command_names_an_index_on_the_web_without_its_signature(on_http, tmp_path):
+def test_command_reads_an_index_on_the_web_and_never_shows_its_signature(on_http, tmp_path):
     pfs.FileIndex.from_paths(["a"], "/data").save(tmp_path / "index")
     url = on_http({"index": (tmp_path / "index").read_bytes()}).url("index")
 
+    assert lines_of("list", url) == ["/data/a"]
     assert error_of("list", "-l", url + "?sig=dummy-signature").startswith(f"pfsd: {url}: this")
 
 
