@@ -13,6 +13,7 @@ import signal
 import sys
 from typing import Any, Callable, Iterator, Optional, TypeVar, Union
 
+from ...backends.reader import Progress, no_progress
 from ...backends.remote_file import RemoteFile
 from ...errors import ListingStalledError, explain
 from ...pool.calls import call_with_deadline
@@ -68,7 +69,7 @@ class Output:
     def write(self, data: bytes) -> None:
         if len(data) > _USUAL_PIPE and not self._is_widened:
             self._widen()
-        _within(self._timeout, self._name, lambda: self._write_all(memoryview(data)))
+        _within(self._timeout, self._name, lambda _: self._write_all(memoryview(data)))
 
     def _write_all(self, rest: memoryview) -> None:
         while rest:
@@ -123,14 +124,20 @@ def opened(path: Union[str, RemoteFile, None], timeout: Optional[float]) -> Iter
     from ...system.atomic_write import replacing
 
     name = str(path)
-    if check_destination(path, timeout) or isinstance(path, RemoteFile):
+    if check_destination(path, timeout):
         timeout = None
     with contextlib.ExitStack() as stack:
         if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, _unwind)
             stack.callback(signal.signal, signal.SIGTERM, signal.SIG_DFL)
-        new = replacing(path) if isinstance(path, str) else path.replacing()
-        out = _within(timeout, name, lambda: Output(new.__enter__().fileno(), name, timeout))
+        beats = [no_progress]  # the last is that of the step that uploads the file
+        new = replacing(path) if isinstance(path, str) else path.replacing(lambda: beats[-1]())
+
+        def commit(beat: Progress) -> None:
+            beats.append(beat)
+            new.__exit__(None, None, None)
+
+        out = _within(timeout, name, lambda _: Output(new.__enter__().fileno(), name, timeout))
         try:
             yield out
         except BaseException as error:
@@ -138,17 +145,15 @@ def opened(path: Union[str, RemoteFile, None], timeout: Optional[float]) -> Iter
             if timeout and isinstance(error, ListingStalledError):
                 timeout = min(timeout, _CLEANUP_SECONDS)
             with contextlib.suppress(OSError):
-                _within(timeout, name, lambda: new.__exit__(*details))
+                _within(timeout, name, lambda _: new.__exit__(*details))
             raise
-        _within(timeout, name, lambda: new.__exit__(None, None, None))
+        _within(timeout, name, commit)
 
 
-def _within(timeout: Optional[float], name: str, action: Callable[[], T]) -> T:
-    """Do one step of writing to the destination, and raise if its mount has stopped answering."""
+def _within(timeout: Optional[float], name: str, action: Callable[[Progress], T]) -> T:
+    """Do one step of writing to the destination, and raise if its storage has stopped answering."""
     with writing_to(name):
-        return (
-            action() if timeout is None else call_with_deadline(lambda _: action(), name, timeout)
-        )
+        return action(no_progress) if timeout is None else call_with_deadline(action, name, timeout)
 
 
 def _unwind(*_: Any) -> None:

@@ -7,8 +7,9 @@ import pytest
 
 import parallel_fs_dataset as pfs
 from parallel_fs_dataset.backends import storage_for
-from tests.cli.command import pfsd
+from tests.cli.command import error_of, pfsd
 from tests.support import clouds
+from tests.support.clock import PFSD_ON_IDLE_CLOCK
 from tests.support.clouds import AZURE, GCS, S3, on
 
 KEYS = ["data/cat/1.jpg", "data/dog/2.jpg"]
@@ -125,6 +126,17 @@ def test_command_writes_an_index_to_a_url_and_reads_it_there(cloud, tree):
 
     written = storage_for(bucket.url, bucket.options).reader.read(b"list.txt")
     assert written.decode().splitlines() == [f"{root}/{name}" for name in NAMES]
+
+
+@on(GCS)
+def test_server_that_stops_answering_does_not_hold_up_the_commands_output(cloud, gateway, tree):
+    bucket, root = gateway(cloud(), faults={"1+": "stall"}), tree(NAMES)
+    url = bucket.url + "/file"
+    flags = ["--storage-options", json.dumps(bucket.options), "--stall-timeout", "0.3"]
+
+    said = error_of("list", root, "-o", url, *flags, program=PFSD_ON_IDLE_CLOCK)
+
+    assert f"{url}: no answer from storage" in said
 
 
 @on(AZURE)
