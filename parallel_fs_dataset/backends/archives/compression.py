@@ -1,12 +1,12 @@
 """A compressed tar as a stream, which can only be read forwards. fsspec supplies the codecs."""
 
-import io
 import re
 from typing import Any, Optional
 
 from ...system.extras import EXTRAS, how_to_install
+from ..remote.ranged_file import ranged_file
 from .members import TAR, damaged, unsupported
-from .source import RangeFile, Source
+from .source import Source
 
 _MAGIC = {
     "gzip": rb"\x1f\x8b",
@@ -48,9 +48,9 @@ class Decompressed:
         self.source = source
         self._compression = compression
         self._storage_error: Optional[Exception] = None
-        raw = RangeFile(self._read_stored, source.end - source.start)
         chunk = _LOCAL_CHUNK if source.descriptor >= 0 else _REMOTE_CHUNK
-        self._stream = codec(compression)(io.BufferedReader(raw, chunk), mode="rb")
+        stored = ranged_file("", source.end - source.start, self._read_stored, largest=chunk)
+        self._stream = codec(compression)(stored, mode="rb")
         self._held = b""
         self.position = 0  # of the bytes held: the earliest that can still be read
 

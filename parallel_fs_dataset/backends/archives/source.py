@@ -19,7 +19,8 @@ _PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)
 class Source:
     """Positions count from the start of the file. Every read is of the same version of it."""
 
-    def __init__(self, reader: Reader, archive: Range, progress: Progress) -> None:
+    def __init__(self, reader: Reader, archive: Range, progress: Progress, whole: bool = False):
+        """``whole`` says that the storage is already known to serve no ranges of the file."""
         self._reader = reader
         self.path = archive.path
         self.version = archive.version
@@ -27,7 +28,9 @@ class Source:
         self.end = archive.offset + archive.length
         self.progress = progress
         self.descriptor = -1  # of a local file, while ``open_source`` has it open
-        self.is_fetched_whole = not _retried(reader, lambda: reader.serves_ranges(self.path))
+        self.is_fetched_whole = whole or not _retried(
+            reader, lambda: reader.serves_ranges(self.path)
+        )
         self._held_at, self._held = 0, b""
         if self.is_fetched_whole:
             self._held = _retried(reader, lambda: reader.read(self.path, progress))
@@ -88,40 +91,3 @@ def open_source(reader: Reader, archive: Range, progress: Progress) -> Iterator[
     finally:
         source.descriptor = -1  # a zip's links are read when they are followed, which may be later
         os.close(descriptor)
-
-
-class RangeFile(io.RawIOBase):
-    """A seekable file of ``size`` bytes, which ``read(position, length)`` supplies."""
-
-    def __init__(self, read: Callable[[int, int], bytes], size: int, name: str = "") -> None:
-        self._read = read
-        self._size = size
-        self._position = 0
-        self.name = name
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = offset + (0, self._position, self._size)[whence]
-        if position < 0:
-            raise ValueError(f"negative seek position {position}")
-        self._position = position
-        return position
-
-    def _take(self, length: int) -> bytes:
-        length = min(length, self._size - self._position)
-        data = self._read(self._position, length) if length > 0 else b""
-        self._position += len(data)
-        return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._take(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return self._take(self._size)

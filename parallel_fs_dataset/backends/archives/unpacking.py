@@ -198,8 +198,8 @@ class SequentialArchives(Reader):
         if archive.compression:
             stream = self._stream(number, request, progress)
         else:
-            whole = Range(archive.path, 0, size, request.version)
-            stream = Source(self._storage.reader, whole, progress)
+            file = Range(archive.path, 0, size, request.version)
+            stream = Source(self._storage.reader, file, progress, whole=True)
         while done < size:
             piece = stream.read(done, min(_PIECE, size - done))
             if not piece:

@@ -71,9 +71,10 @@ def test_shard_on_the_hub_that_has_grown_is_an_error_that_names_it(cloud):
 
 
 @on(GCS, AZURE_MOCK)
-def test_shard_with_a_content_encoding_is_not_fetched_again_for_each_member(cloud):
+def test_shard_with_a_content_encoding_is_not_fetched_again_for_each_member(cloud, tmp_path):
     bucket = cloud().put({"a.tar.gz": gzip.compress(tarred(MEMBERS))}, "gzip")
-    index = listed(bucket.url, storage_options=bucket.options)
+    listed(bucket.url, storage_options=bucket.options).save(tmp_path / "index")
+    index = pfs.FileIndex.load(tmp_path / "index", storage_options=bucket.options)
     bucket.requests()
 
     assert list(contents(index).values()) == [MEMBERS[name] for name in sorted(MEMBERS)]
