@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -46,6 +47,12 @@ os.environ.update(
     GCSFS_NO_TELEMETRY="1",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
+
+
+def pytest_collection_finish():
+    """Hundreds of tests collect garbage, and each would otherwise search all of torch for it."""
+    if hasattr(gc, "freeze"):
+        gc.freeze()
 
 
 @pytest.fixture(params=["fork", "spawn", "forkserver"])

@@ -139,6 +139,7 @@ def test_bad_destination_is_refused_before_listing(tmp_path, name, code, said):
 
 
 @pytest.mark.parametrize("mode, lines", [("--count", [1, 1]), ("--unsorted", [250_000, 1_000_000])])
+@pytest.mark.once
 def test_memory_does_not_grow_with_the_files(tmp_path, mode, lines):
     source = """
         import sys

@@ -45,6 +45,7 @@ def test_order_is_whole_across_the_chunks_it_is_computed_in():
 
 
 @pytest.mark.parametrize("size, varying", [(2, "epoch"), (3, "seed"), (4, "epoch"), (5, "seed")])
+@pytest.mark.once
 def test_every_order_of_a_few_files_is_equally_likely(size, varying):
     possible = math.factorial(size)
 

@@ -214,6 +214,7 @@ def save_for_ever(indexes, path, started):
             index.save(path)
 
 
+@pytest.mark.once
 def test_sigkill_at_any_moment_leaves_the_old_file_or_the_new_one(tmp_path):
     indexes, path, moments = [large_index(), large_index("b")], tmp_path / "saved", random.Random(7)
     started = time.monotonic()

@@ -94,7 +94,15 @@ def check_random_tree(folder, seed, view=os.fspath):
     assert recorded == (expected if options["stat"] else [False, False])
 
 
-@pytest.mark.parametrize("seed", range(60))
+def some_seeds(count):
+    """Every Python runs the first quarter."""
+    return [
+        pytest.param(seed, marks=[pytest.mark.once] if seed >= count // 4 else [])
+        for seed in range(count)
+    ]
+
+
+@pytest.mark.parametrize("seed", some_seeds(60))
 def test_index_equals_the_oracle(tmp_path, seed):
     check_random_tree(tmp_path, seed)
 
@@ -107,11 +115,12 @@ def test_index_equals_the_oracle(tmp_path, seed):
     ],
     ids=["pure Python", "C locale"],
 )
-def test_index_equals_the_oracle_in_other_settings(tmp_path, settings):
-    source = """
+@pytest.mark.parametrize("seeds", ["100, 108", pytest.param("108, 130", marks=pytest.mark.once)])
+def test_index_equals_the_oracle_in_other_settings(tmp_path, settings, seeds):
+    source = f"""
     import sys, tempfile
     from tests.listing.test_oracle import check_random_tree
-    for seed in range(100, 130):
+    for seed in range({seeds}):
         check_random_tree(tempfile.mkdtemp(dir=sys.argv[1]), seed)
     """
 
@@ -120,7 +129,7 @@ def test_index_equals_the_oracle_in_other_settings(tmp_path, settings):
     assert done.returncode == 0, done.stderr.decode()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", some_seeds(8))
 def test_index_equals_the_oracle_where_types_are_unknown(tmp_path, slow_mount, seed):
     def view(folder):
         # Absolute links lead out of the mount, so point them back in.
@@ -135,6 +144,7 @@ def test_index_equals_the_oracle_where_types_are_unknown(tmp_path, slow_mount, s
     check_random_tree(tmp_path, seed, view)
 
 
+@pytest.mark.once
 def test_nesting_deeper_than_the_recursion_limit(tmp_path):
     depth = sys.getrecursionlimit() + 100
     paths = [str(tmp_path) + "/d" * level for level in range(1, depth + 1)]

@@ -52,6 +52,7 @@ def key_sets(draw):
 
 @settings(max_examples=30)
 @given(key_sets(), st.integers(2, 9), st.sampled_from([None, None, 1, 2, 3]), st.booleans())
+@pytest.mark.once
 def test_random_keys_and_page_sizes_give_the_serial_listing(slow_s3, keys, size, depth, hidden):
     bucket = slow_s3(
         [f"data/{key}" for key in keys] + ["data", "data0"], page_size=size, latency_ms=4
