@@ -1,12 +1,14 @@
 """Shared connections, forks, and outages."""
 
+import contextlib
 import pickle
 import subprocess
 
 import pytest
 
+import parallel_fs_dataset as pfs
 from parallel_fs_dataset.api import unwrap
-from tests.support.daos import needs_stand_in
+from tests.support.daos import REAL, needs_stand_in
 from tests.support.programs import environment, run, script
 
 from .conftest import listed
@@ -91,6 +93,15 @@ def test_every_epochs_workers_share_the_connection_of_a_dataset_that_did_not_lis
     assert connections(daos, tmp_path, LOADS, tmp_path / "index") == 1
 
 
+@pytest.mark.once
+@pytest.mark.needs("torch")
+def test_dataset_that_cannot_connect_fails_only_when_it_is_read(daos):
+    dataset = pfs.Dataset(pfs.FileIndex.from_paths(["1"], f"daos://{daos.pool}/absent"))
+
+    with pytest.raises(FileNotFoundError, match="DAOS has no container 'absent'"):
+        dataset[0]
+
+
 def test_ordinary_pickle_holds_no_handle(many):
     storage = unwrap(listed(many)).storage
 
@@ -152,7 +163,8 @@ FORKS_WHILE_READING = """
 
 
 def test_fork_copies_no_lock_from_threads_that_are_reading_and_listing(daos, many, tmp_path):
-    succeeds(daos, tmp_path, FORKS_WHILE_READING, many.url())
+    with contextlib.ExitStack() if REAL else daos.flag("slow"):  # so that a thread is often inside
+        succeeds(daos, tmp_path, FORKS_WHILE_READING, many.url())
 
 
 FORKS_IN_AN_OUTAGE = """

@@ -5,7 +5,7 @@
  *   unreachable       connecting times out    shards.INODE   a directory's shard count
  *   requests          gets a letter for each  link.INODE     a directory's user.daos
  *   new_layout        entries are not known   erased.INODE   the file had data a moment ago
- *   lease.NUMBER      a connection is open
+ *   slow              each poll takes a while lease.NUMBER   a connection is open
  *
  * As on DAOS, readdir gives names alone, in hash order, and an unlinked file reads as empty. Where
  * DAOS hangs or crashes after a fork, this aborts.

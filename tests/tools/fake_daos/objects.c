@@ -51,6 +51,7 @@ int daos_eq_poll(queue_t *queue, int wait_running, int64_t timeout, unsigned mos
     unsigned count = 0;
     if (queue->owner != getpid() || timeout < 0) abort();
     if (!queue->count || is_set("stopped")) return sleep_holding_a_lock(timeout), 0;
+    if (is_set("slow")) sleep_holding_a_lock(3000);
     for (; count < most && queue->count; count++) {
         event_t *event = done[count] = queue->running[--queue->count];
         event->error = has_ended(event->object->container) ? NO_HDL : event->complete(event);
