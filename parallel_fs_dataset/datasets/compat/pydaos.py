@@ -114,7 +114,10 @@ class _Files:
 
     @property
     def objects(self) -> Optional[Objects]:
-        """Each file's absolute path in the container and its size. None once closed."""
+        """A list of each file's absolute path in the container and its size, or None once closed.
+
+        It is made on first use. From then on, changes to the list decide what is read.
+        """
         if self._objects is None and not self._closed:
             index = self._index
             prefix, sizes = os.path.join(self._path, ""), index.numbers("sizes")
@@ -132,7 +135,7 @@ class _Files:
         self._objects = objects
 
     def worker_init(self, worker_id: Optional[int]) -> None:
-        """Kept for ``worker_init_fn=``. It is not needed: a worker connects by itself."""
+        """Do nothing. It exists for ``worker_init_fn=``, but each process connects by itself."""
 
     def close(self) -> None:
         """Let go of the connection. The dataset cannot be used afterwards."""
@@ -179,17 +182,18 @@ class _Files:
 
 
 class Dataset(_Files, torch.utils.data.Dataset[Any]):
-    """A map-style dataset of the files in a DAOS container, each as a bytearray.
+    """A drop-in for ``pydaos.torch.Dataset``: the files of a DAOS container, each as a bytearray.
 
     Args:
-        pool, cont: a label or UUID each.
-        path: an absolute path in the container. Default: all of it.
+        pool: the pool's label or UUID.
+        cont: the container's label or UUID.
+        path: the absolute path of a directory in the container. By default all of it is listed.
         transform_fn: called on each sample.
-        readdir_batch_size: names for each request.
-        dir_cache_size: directories to keep open.
-        readdir_workers: processes that list.
+        readdir_batch_size: the number of names to ask for in each request.
+        dir_cache_size: the number of directories to keep open.
+        readdir_workers: the number of processes that list.
         read_timeout, local_cache, local_cache_size: as in ``parallel_fs_dataset.Dataset``.
-        **listing_options: those of ``list_files``.
+        **listing_options: those of ``list_files``, except that sizes are always recorded.
     """
 
     __module__ = "parallel_fs_dataset.daos"
@@ -234,10 +238,11 @@ _OWN_GETITEM, _OWN_GETITEMS = Dataset.__getitem__, Dataset.__getitems__
 
 
 class IterableDataset(_Files, torch.utils.data.IterableDataset[Any]):
-    """The files in a DAOS container, in order. Each DataLoader worker gets one slice of them.
+    """A drop-in for ``pydaos.torch.IterableDataset``: the files of a DAOS container, in order.
 
-    The arguments are those of ``Dataset``. ``batch_size`` is checked and otherwise unused: the
-    files are read ahead in batches whatever it is.
+    Each DataLoader worker gets one slice of the files. Ranks are not considered. The arguments
+    are those of ``parallel_fs_dataset.daos.Dataset``, and ``batch_size``, which is checked and has
+    no effect, since the stream always reads ahead.
     """
 
     __module__ = "parallel_fs_dataset.daos"
