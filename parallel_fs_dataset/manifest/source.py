@@ -15,6 +15,7 @@ from typing import Any, BinaryIO, Iterator, List, Mapping, NamedTuple, Optional,
 import charset_normalizer
 
 from ..backends import Root, storage_for
+from ..backends.remote_file import options_for
 from ..index.from_paths import URL, cut_chain
 from ..packed import encode_path
 from ..system import kernel
@@ -55,12 +56,10 @@ def open_manifest(
         is_stream = not is_file or path.startswith(("/dev/std", "/dev/fd/"))
         folders = [os.curdir] if is_stream else [os.path.dirname(path) or os.curdir, os.curdir]
         return path, open(local, "rb", opener=kernel.opener), folders
-    link, rest = cut_chain(encode_path(path))
-    parent, slash, name = link.rpartition(b"/")
+    outermost, rest = cut_chain(encode_path(path))
+    parent, slash, name = outermost.rpartition(b"/")
     folder = os.fsdecode(parent + slash + rest)
-    scheme, is_url, _ = os.fsdecode(root or "").partition("://")
-    for_other_storage = is_url and not path.startswith(scheme + "://")
-    storage = storage_for(folder, None if for_other_storage else options)
+    storage = storage_for(folder, options_for(path, options, os.fsdecode(root or "")))
     return storage.path(name), storage.reader.open(name), [folder]
 
 

@@ -17,7 +17,7 @@ from ...system.shared_memory import nameless_file, write_at
 from .frame import TRAILER, Beat, CorruptIndexError
 
 _CHUNK = 1 << 22
-_HOLDERS_KEPT = 64
+_LINES_KEPT = 64
 _WAIT_SECONDS = 10  # how long to wait for another process's copy, plus the time to copy
 _BYTES_A_SECOND = 20_000_000  # the slowest copying that is waited for
 
@@ -27,12 +27,12 @@ def shared_copy(source: int, size: int, beat: Beat) -> int:
     status = kernel.fstat(source)
     checksum = os.pread(source, 4, size - TRAILER.size).hex()
     version = f"{status.st_dev}-{status.st_ino}-{status.st_ctime_ns}-{size}-{checksum}"
-    with _registry(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as holders:
-        adopted = (_adopt(line, version) for line in reversed(holders))
+    with _registry(_WAIT_SECONDS + size / _BYTES_A_SECOND, beat) as lines:
+        adopted = (_adopt(line, version) for line in reversed(lines))
         copy = next((found for found in adopted if found is not None), None)
         if copy is None:
             copy = _copy(source, size, beat)
-        holders.append(f"{version} /proc/{os.getpid()}/fd/{copy} {_identity(os.fstat(copy))}")
+        lines.append(f"{version} /proc/{os.getpid()}/fd/{copy} {_identity(os.fstat(copy))}")
     return copy
 
 
@@ -41,7 +41,7 @@ def _identity(status: os.stat_result) -> str:
 
 
 def _adopt(line: str, wanted: str) -> Optional[int]:
-    """Open a holder's copy, unless its process or descriptor has since become something else."""
+    """Open another's copy, unless its process or descriptor has since become something else."""
     with contextlib.suppress(OSError, ValueError):
         version, path, identity = line.split()
         if version == wanted and os.readlink(path).startswith("/memfd:pfsd"):
@@ -72,7 +72,7 @@ def _copy(source: int, size: int, beat: Beat) -> int:
 def _registry(timeout: float, beat: Beat) -> Iterator[List[str]]:
     """Yield the registry's lines for the caller to add to, or no lines if it cannot be locked."""
     with contextlib.ExitStack() as cleanup:
-        holders: List[str] = []
+        lines: List[str] = []
         locked = None
         with contextlib.suppress(OSError):
             flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
@@ -81,13 +81,13 @@ def _registry(timeout: float, beat: Beat) -> Iterator[List[str]]:
             if os.fstat(registry).st_uid == os.geteuid() and _lock(registry, timeout, beat):
                 # Closing would not unlock it if another thread forked in the meantime.
                 cleanup.callback(fcntl.flock, registry, fcntl.LOCK_UN)
-                holders = os.pread(registry, 1 << 16, 0).decode("ascii", "ignore").splitlines()
+                lines = os.pread(registry, 1 << 16, 0).decode("ascii", "ignore").splitlines()
                 locked = registry
-        yield holders
+        yield lines
         if locked is not None:
             with contextlib.suppress(OSError):
                 os.ftruncate(locked, 0)
-                write_at(locked, "\n".join(holders[-_HOLDERS_KEPT:]).encode(), 0)
+                write_at(locked, "\n".join(lines[-_LINES_KEPT:]).encode(), 0)
 
 
 def _lock(registry: int, timeout: float, beat: Beat) -> bool:
