@@ -7,7 +7,7 @@ import os
 import time
 from typing import Dict, List, Set
 
-from tests.support.leaks import children, read_or_empty
+from tests.support.leaks import children, is_running, read_or_empty
 
 Holdings = Dict[str, Set[str]]
 
@@ -23,7 +23,8 @@ def adopt_orphans() -> None:
 
 
 def _named(pid: object) -> str:
-    return f"{pid} {read_or_empty(f'/proc/{pid}/comm').strip()}"
+    name = read_or_empty(f"/proc/{pid}/comm").strip()
+    return f"{pid} {name}" if is_running(pid) else f"{pid} {name}, ended and not reaped"
 
 
 def _descriptors() -> Set[str]:
