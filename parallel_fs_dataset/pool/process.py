@@ -4,6 +4,7 @@ import errno
 import logging
 import os
 import signal
+import threading
 import time
 from contextlib import ExitStack, suppress
 from multiprocessing.connection import Connection, wait
@@ -168,6 +169,9 @@ class WorkerProcess:
                 self.pid,
             )
         cpython.disown(self._process)
+        if not self._is_reaped():  # It would stay a zombie once it has ended.
+            with suppress(RuntimeError):  # the limit on threads, or the interpreter is exiting
+                threading.Thread(target=self._process.join, name="pfsd-reap", daemon=True).start()
         del self._process  # closes its sentinel
         self._channels.close()
 

@@ -16,7 +16,7 @@ import pytest
 import parallel_fs_dataset as pfs
 from tests.support import faults
 from tests.support.clock import idle_clock
-from tests.support.leaks import nothing_left, read_or_empty
+from tests.support.leaks import children, nothing_left, read_or_empty, wait_until
 
 GENEROUS_SECONDS = 20  # far below the default stall_timeout, which none of these may wait for
 
@@ -185,6 +185,19 @@ def test_stall_on_threads_raises_with_the_stack(tree, slow_mount):
 
     assert caught.match(r"Python stack:[\s\S]*walker.py")
     assert caught.value.filename == root + "/a@hang"
+
+
+@pytest.mark.once
+def test_walker_that_was_left_behind_is_reaped_when_it_ends(tree, slow_mount):
+    mount = slow_mount(tree(["a@hang/1"]))
+    before = children(os.getpid())
+    with idle_clock(), pytest.raises(pfs.ListingStalledError):
+        pfs.list_files(mount.path, walkers=1, stall_timeout=0.3)
+    (walker,) = children(os.getpid()) - before
+
+    mount.server.terminate()
+
+    wait_until(lambda: walker not in children(os.getpid()))
 
 
 def test_slow_progress_is_no_stall(tree, start_method):
