@@ -62,6 +62,11 @@ def test_other_file_given_to_the_command_as_an_index(tree, saved):
     assert "but an empty file" in error_of("list", root + "/empty")
 
 
+def test_other_file_loaded_as_an_index(tree, saved):
+    with pytest.raises(pfs.IndexFormatError, match="not a saved index, but compressed; decompress"):
+        pfs.FileIndex.load(tree({"train.idx": gzip.compress(saved)}) + "/train.idx")
+
+
 def test_index_in_a_zip_is_opened_by_its_url(tree, saved):
     url = f"zip://train.idx::{tree({'a.zip': zipped({'train.idx': saved})})}/a.zip"
 

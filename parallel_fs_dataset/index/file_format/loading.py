@@ -25,6 +25,7 @@ from ..view import IndexView
 from . import checks, frame
 from .checks import field, require, section
 from .frame import Beat, CorruptIndexError
+from .other_files import what_else
 
 MAP_FROM = 1 << 28  # bytes
 
@@ -141,9 +142,11 @@ class IndexFile:
         )
 
 
-def _not_an_index(path: str) -> NotAnIndexError:
-    advice = "for a list of paths, use FileIndex.from_manifest"
-    return NotAnIndexError(Message(f"{path!r} is not a saved index", advice))
+def _not_an_index(file: Union[str, RemoteFile]) -> NotAnIndexError:
+    cause, found = f"{str(file)!r} is not a saved index", what_else(file)
+    if found:
+        return NotAnIndexError(Message(f"{cause}, but {found.cause}", found.advice))
+    return NotAnIndexError(Message(cause, "for a list of paths, use FileIndex.from_manifest"))
 
 
 def _download(file: RemoteFile, map_from: int, beat: Beat) -> Frozen:
@@ -151,7 +154,7 @@ def _download(file: RemoteFile, map_from: int, beat: Beat) -> Frozen:
 
     data = file.read_if(frame.starts_with_magic, beat)
     if data is None:
-        raise _not_an_index(str(file))
+        raise _not_an_index(file)
     if not data:
         raise CorruptIndexError("it is empty")
     with tempfile.NamedTemporaryFile(prefix="pfsd-", dir=kernel.temporary_folder()) as copy:
