@@ -10,7 +10,7 @@ RUN apt-get update \
 FROM runtime AS build
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends gcc libc6-dev python3-dev python3-venv
-ARG EXTRAS=s3
+ARG EXTRAS=s3,http,zstd,lz4
 ARG PIP_INDEX_URL
 COPY LICENSE MANIFEST.in README.rst pyproject.toml setup.py /source/
 COPY parallel_fs_dataset /source/parallel_fs_dataset

@@ -18,7 +18,7 @@ ENV LANG=C.UTF-8
 
 FROM runtime AS build
 RUN dnf install --assumeyes gcc python36-devel
-ARG EXTRAS=torch
+ARG EXTRAS=torch,zstd,lz4
 ARG PIP_INDEX_URL
 COPY LICENSE MANIFEST.in README.rst pyproject.toml setup.py scripts/constraints.txt /source/
 COPY parallel_fs_dataset /source/parallel_fs_dataset
