@@ -29,11 +29,6 @@ _TOLERANCE = 1e-6  # lets float32 fractions pass
 _NOT_CHANCE = 1e-9
 
 
-def split_hash(keys: Iterable[bytes], seed: int) -> "NDArray[np.float64]":
-    """Give each key a point in [0, 1): the first 53 bits of the SHA-256 of ``<seed>:<key>``."""
-    return _points(_hash_each(keys, seed))
-
-
 def _hash_each(keys: Iterable[bytes], seed: int) -> "NDArray[np.uint64]":
     prefix, sha256 = b"%d:" % seed, hashlib.sha256
     digests = b"".join([sha256(prefix + key).digest() for key in keys])
@@ -41,6 +36,7 @@ def _hash_each(keys: Iterable[bytes], seed: int) -> "NDArray[np.uint64]":
 
 
 def _points(hashes: "NDArray[np.uint64]") -> "NDArray[np.float64]":
+    """Give each key a point in [0, 1): the first 53 bits of the SHA-256 of ``<seed>:<key>``."""
     return np.asarray((hashes >> np.uint64(11)) / 2.0**53, dtype=np.float64)
 
 

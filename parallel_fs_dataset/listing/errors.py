@@ -45,7 +45,7 @@ def explain_failure(error: OSError, path: str, at_root: bool, dangling: bool) ->
         return explain(
             error, path, "give a folder in an archive as zip://FOLDER::ARCHIVE, or tar://"
         )
-    is_glob = code == errno.ENOENT and re.search(r"[*?\[]", path)
+    is_glob = code == errno.ENOENT and re.search(r"[*?\[{]", path)
     return explain(error, path, _NO_GLOB if is_glob else _ADVICE_AT_ROOT.get(code, advice))
 
 

@@ -44,10 +44,36 @@ def numbers_and_labels(dataset):
     return [(number_of(picture), label) for picture, label in loaded(dataset)]
 
 
-def test_there_are_nine_and_none_is_over_ten_lines():
-    lengths = [len(code_in(section).splitlines()) for section in SECTIONS[1:]]
+def test_there_are_eleven_and_none_is_over_ten_lines():
+    lengths = [len(re.findall(".+", code_in(section))) for section in SECTIONS[1:]]
 
-    assert (len(lengths), max(lengths) <= 10) == (9, True)
+    assert (len(lengths), max(lengths) <= 10) == (11, True)
+
+
+def test_labels_in_a_csv(recipe):
+    labels = {number: ["dog", "cat"][number % 2] for number in range(10)}
+    entries = {f"photos/{number}.jpg": image(number) for number in labels}
+    rows = "".join(f"{number}.jpg,{label}\n" for number, label in labels.items())
+    entries["labels.csv"] = f"filename,label\n{rows}".encode()
+
+    made = recipe("Labels in a CSV", entries)
+
+    train, val = numbers_and_labels(made["train"]), numbers_and_labels(made["val"])
+    assert sorted(train + val) == [(number, 1 - number % 2) for number in labels]
+    assert sorted(label for _, label in val) == [0, 1]
+
+
+def test_images_and_masks(recipe):
+    from torch.utils.data import DataLoader
+
+    entries = {f"scans/{number}.jpg": image(number) for number in range(3)}
+    entries.update({f"scans/{n}_mask.png": image(n + 9, mode="L") for n in range(3)})
+
+    train = recipe("masks in one folder", entries)["train"]
+
+    ((images, masks),) = DataLoader(train, batch_size=3, num_workers=2)
+    assert (images.shape, masks.shape) == ((3, 256, 256, 3), (3, 256, 256))
+    assert (images[:, 0, 0, 0].tolist(), masks[:, 0, 0].tolist()) == ([0, 1, 2], [9, 10, 11])
 
 
 def test_imagenet(recipe):

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import parallel_fs_dataset as pfs
-from parallel_fs_dataset.index.split import split_hash
 from tests.support.trees import write_tree
 
 FILES = [f"patient{number // 10}/{number % 10}.png" for number in range(2000)]
@@ -34,7 +33,11 @@ def names(parts):
     ],
 )
 def test_split_hash_never_changes(seed, key, digest):
-    assert split_hash([key], seed).tolist() == [(digest >> 11) / 2**53]
+    index, point = pfs.FileIndex.from_paths(["a"], "/"), (digest >> 11) / 2**53
+
+    sides = index.split([point - 1e-12, 2e-12, 1 - point - 1e-12], seed, key=lambda _: key)
+
+    assert [len(side) for side in sides] == [0, 1, 0]
 
 
 def test_sides_never_change(tree):

@@ -22,9 +22,10 @@ from tests.support.trees import Link
         ("missing", FileNotFoundError, "check the path"),
         ("file", NotADirectoryError, "must be a folder"),
         ("*.jpg", FileNotFoundError, "include="),
+        ("{0..2}.tar", FileNotFoundError, "include="),
         ("x" * 5000, OSError, "shorten"),
     ],
-    ids=["missing", "file", "glob", "long"],
+    ids=["missing", "file", "glob", "braces", "long"],
 )
 def test_bad_root_always_raises(tree, name, error, advice, on_list_error):
     root = f"{tree(['file'])}/{name}"
