@@ -54,7 +54,11 @@ class _Package(types.ModuleType):
         return getattr(importlib.import_module(_IMPORTED_ON_USE[name], __name__), name)
 
     def __dir__(self) -> List[str]:
-        return sorted({*vars(self), *__all__})
+        """``help`` fetches each of these names, so without torch the datasets are left out."""
+        from importlib.util import find_spec
+
+        datasets = {name for name, module in _IMPORTED_ON_USE.items() if ".datasets" in module}
+        return sorted({*vars(self), *__all__} - (set() if find_spec("torch") else datasets))
 
 
 sys.modules[__name__].__class__ = _Package

@@ -56,6 +56,8 @@ class FileIndex(Sequence[str]):
     _own_reader: "Optional[FileReader]" = None
 
     def __init__(self, view: IndexView) -> None:
+        if not isinstance(view, IndexView):
+            raise TypeError("make a FileIndex with list_files(root), or FileIndex.from_paths")
         self._view = view
 
     def __len__(self) -> int:

@@ -89,6 +89,10 @@ def _is_listed(entry: Any) -> bool:
     return isinstance(entry, _LISTED)
 
 
+def _is_aligned(entry: Any) -> bool:
+    return not isinstance(entry, Mapping) and _is_listed(entry) and bool(alignment_of(entry))
+
+
 def refuse_misspelt(given: Iterable[str], own: Iterable[str]) -> None:
     """Catch a near miss of a dataset's own argument, which the listing knows nothing of."""
     for name in given:
@@ -111,6 +115,11 @@ def parts_of(source: Source, listing_options: Mapping[str, Any], stat: bool) -> 
     entries = _entries_of(source)
     if not entries:
         raise ValueError("source is an empty list; give at least one root or index")
+    if isinstance(source, tuple) and all(map(_is_aligned, entries)):
+        raise TypeError(
+            "the results of align would be joined end to end; to pair them, pass a dict such as"
+            ' {"image": images, "mask": masks}, and to join them, a list'
+        )
     roots = {_identity(entry): entry for entry in entries if not _is_listed(entry)}
     if not roots:
         refuse_listing_options(listing_options)

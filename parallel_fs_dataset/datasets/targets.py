@@ -2,6 +2,7 @@
 
 import abc
 import itertools
+import math
 import numbers
 import os
 from typing import (
@@ -201,14 +202,16 @@ class Labelling:
 
     def _by_label(self, parts: List[Part], values: Any) -> Tuple[List[Part], Targets]:
         distinct, labels = number_values(values, "target")
-        for number, label in enumerate(distinct):
+        # One blank cell turns a column of whole numbers into floats, so NaN is blamed first.
+        for number, label in sorted(enumerate(distinct), key=lambda pair: pair[1] is not math.nan):
             if not isinstance(label, (str, numbers.Integral)) or (label == "" and not self._given):
                 which, at = Joined([len(part.lead) for part in parts]).locate(
                     int(np.argmax(labels == number))
                 )
                 raise ValueError(
                     f"{first_files(parts[which].lead).path(at)!r} has the label {label!r}, which"
-                    " names no class; select the files that have a label, or give each one"
+                    " names no class; select the files that have a label, or give each one a"
+                    " text or an int"
                 )
         names = list(map(str, distinct))
         ordered = sorted(

@@ -21,7 +21,11 @@ _ADVICE = {
     errno.EMFILE: text("raise ulimit -n, lower {}", option("concurrency")),
     errno.ENFILE: text("lower {}", option("concurrency")),
 }
-_ADVICE_AT_ROOT = {errno.ENOENT: _CHECK_THE_PATH, errno.ENOTDIR: "the root must be a folder"}
+_NO_FOLDER = Text(
+    "the root must be a folder; FileIndex.load opens a saved index, and from_manifest a list",
+    "the root must be a folder",
+)
+_ADVICE_AT_ROOT = {errno.ENOENT: _CHECK_THE_PATH, errno.ENOTDIR: _NO_FOLDER}
 ARCHIVE_ADVICE = text("to list an archive as a folder, pass {}", option("archives", True))
 _NO_GLOB = text("a root is never a glob: give its folder, and the pattern as {}", option("include"))
 LOST = Message(

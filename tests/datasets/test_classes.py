@@ -82,6 +82,11 @@ def test_missing_label_is_named(label):
         pfs.Dataset(index_of("a", "b"), target=["cat", label], classes="auto")
 
 
+def test_blank_among_numbers_is_named_and_not_the_numbers_that_it_made_floats():
+    with pytest.raises(ValueError, match="'/data/b' has the label nan"):
+        pfs.Dataset(index_of("a", "b"), target=torch.tensor([0, float("nan")]), classes="auto")
+
+
 def test_auto_is_the_default_for_folders():
     dataset = pfs.Dataset(index_of("b/1", "a/1"), target="folder", classes="auto", read="path")
 

@@ -134,6 +134,13 @@ def test_bad_source_is_refused(kind, tree):
         kind({"image": root})
     with pytest.raises(ValueError, match="differ in length"):
         kind({"image": index, "mask": index[:1]})
+    with pytest.raises(TypeError, match="to pair them, pass a dict"):
+        kind(pfs.align(index, index))
+    assert len(kind(list(pfs.align(index, index)))) == 4
+    with pytest.raises(NotADirectoryError, match="from_manifest"):
+        kind(root + "/1")
+    with pytest.raises(TypeError, match="with list_files"):
+        kind(pfs.FileIndex(root))
     with pytest.raises(TypeError, match="extensions cannot apply to an index"):
         kind(index, extensions="jpg")
 

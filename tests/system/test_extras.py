@@ -145,3 +145,11 @@ def test_driver_that_has_no_extra_gets_the_advice_of_fsspec():
     said = run([sys.executable, "-c", source]).stderr.decode().splitlines()[-1]
 
     assert said.endswith("far:// did not load (No module named 'farfs'); Install farfs")
+
+
+def test_help_works_without_torch():
+    source = "import sys; sys.modules['torch'] = None; import parallel_fs_dataset as pfs; help(pfs)"
+
+    done = run([sys.executable, "-c", source])
+
+    assert (done.returncode, b"list_files(root" in done.stdout) == (0, True), done.stderr.decode()
