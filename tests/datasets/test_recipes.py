@@ -71,7 +71,7 @@ def test_images_and_masks(recipe):
 
     train = recipe("masks in one folder", entries)["train"]
 
-    ((images, masks),) = DataLoader(train, batch_size=3, num_workers=2)
+    ((images, masks),) = DataLoader(train, 3, num_workers=2, multiprocessing_context="fork")
     assert (images.shape, masks.shape) == ((3, 256, 256, 3), (3, 256, 256))
     assert (images[:, 0, 0, 0].tolist(), masks[:, 0, 0].tolist()) == ([0, 1, 2], [9, 10, 11])
 
