@@ -161,6 +161,7 @@ def test_docstring_describes_every_argument(name):
 
 
 @pytest.mark.needs("torch", "PIL")
+@pytest.mark.once
 def test_every_pages_examples_run(tmp_path):
     sources = {tmp_path / page.stem: "\n\n".join(examples(page)) for page in PAGES}
     for folder, source in sources.items():

@@ -80,6 +80,7 @@ def labels_trained_on(example, *arguments):
 
 
 @heavy
+@pytest.mark.once
 def test_preempted_ddp_job_resumes_on_other_ranks_to_the_same_weights(images):
     example = importlib.import_module("train_ddp")
     torchrun = importlib.import_module("torch.distributed.run")

@@ -20,6 +20,12 @@ from tests.support.leaks import children, nothing_left, read_or_empty, wait_unti
 
 GENEROUS_SECONDS = 20  # far below the default stall_timeout, which none of these may wait for
 
+# Starting a new interpreter is slow, and how a Python does it has no bearing on these faults.
+spawning_once = pytest.mark.parametrize(
+    "start_method",
+    ["fork", *(pytest.param(name, marks=pytest.mark.once) for name in ("spawn", "forkserver"))],
+)
+
 
 @contextlib.contextmanager
 def raises_cleanly(error, match=None):
@@ -73,6 +79,7 @@ def test_os_error_keeps_its_class_errno_and_filename(faulty, fault, start_method
         ("broken_pipe", pfs.WorkerDiedError, "exited with code"),
     ],
 )
+@spawning_once
 def test_no_error_is_swallowed_on_its_way(faulty, fault, error, message, start_method):
     root = faulty(fault)
 
@@ -113,6 +120,7 @@ def test_death_names_the_signal_and_the_path(faulty, fault, message, start_metho
 @pytest.mark.parametrize(
     "fault, message", [("killed_in_result", "SIGKILL"), ("exited_in_result", "code (0|255)")]
 )
+@spawning_once
 def test_death_halfway_through_a_result_raises(faulty, fault, message, start_method):
     root = faulty(fault)
 
@@ -140,6 +148,7 @@ HELD_GIL = "free" if sysconfig.get_config_var("Py_GIL_DISABLED") else "stuck"
         ("stopped", ["state T", "GIL: stuck", "stack: no answer"]),
     ],
 )
+@spawning_once
 def test_stall_is_diagnosed_in_order_of_safety(faulty, fault, findings, start_method, caplog):
     root = faulty(fault)
     options = {"walkers": 1, "concurrency": 1, "stall_timeout": 0.5, "on_list_error": "skip"}
@@ -160,6 +169,7 @@ def test_walker_stopped_halfway_through_a_result_is_a_stall(faulty, start_method
         pfs.list_files(root, walkers=1, concurrency=1, start_method=start_method, stall_timeout=0.5)
 
 
+@spawning_once
 def test_walker_stopped_while_idle_is_a_stall(tree, start_method):
     root = faults.Faulty(tree(["@stopped_when_idle/1"]))
     said = "no answer from the walkers(.|\n)*state T"
@@ -168,6 +178,7 @@ def test_walker_stopped_while_idle_is_a_stall(tree, start_method):
         pfs.list_files(root, walkers=1, concurrency=1, start_method=start_method, stall_timeout=0.5)
 
 
+@spawning_once
 def test_one_stuck_directory_is_caught_while_others_advance(tree, start_method):
     root = faults.Faulty(tree(["@blocked/1", "@slow/1", ".wait"]))
 
@@ -192,7 +203,7 @@ def test_walker_that_was_left_behind_is_reaped_when_it_ends(tree, slow_mount):
     mount = slow_mount(tree(["a@hang/1"]))
     before = children(os.getpid())
     with idle_clock(), pytest.raises(pfs.ListingStalledError):
-        pfs.list_files(mount.path, walkers=1, stall_timeout=0.3)
+        pfs.list_files(mount.path, walkers=1, stall_timeout=0.3, start_method="fork")
     (walker,) = children(os.getpid()) - before
 
     mount.server.terminate()
@@ -200,6 +211,7 @@ def test_walker_that_was_left_behind_is_reaped_when_it_ends(tree, slow_mount):
     wait_until(lambda: walker not in children(os.getpid()))
 
 
+@spawning_once
 def test_slow_progress_is_no_stall(tree, start_method):
     root = faults.Faulty(tree(["a/1", "b/1", "c/1", "@slow/1", ".wait"]))
     busy_at = []
@@ -245,6 +257,7 @@ def test_error_in_the_progress_function_ends_the_walkers(faulty):
         ("@cut", errno.EIO),
     ],
 )
+@spawning_once
 def test_storage_fault_raises_with_its_path(tree, slow_mount, fault, code, start_method):
     root = slow_mount(tree(["a/1", f"b/c{fault}/1", "d/1"])).path
 
@@ -254,6 +267,7 @@ def test_storage_fault_raises_with_its_path(tree, slow_mount, fault, code, start
     assert (caught.value.errno, caught.value.filename) == (code, f"{root}/b/c{fault}")
 
 
+@spawning_once
 def test_stale_handle_on_a_mount_is_retried(tree, slow_mount, start_method):
     root = slow_mount(tree(["a@estale/1", "b/1"])).path
 

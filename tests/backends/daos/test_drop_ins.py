@@ -164,6 +164,7 @@ SPAWNS = """
 """
 
 
+@pytest.mark.once
 def test_process_that_has_read_saves_a_checkpoint_and_spawns_a_loader(daos, folder, tmp_path):
     saved, workers = daos.folder(), 4 if REAL else 1  # each imports torch
 

@@ -16,7 +16,7 @@ def spilling(root, open_file=None):
         return together(root, stat=True), opened.call_count
 
 
-def full_disk():
+def full_disk(**options):
     return open("/dev/full", "wb")
 
 
