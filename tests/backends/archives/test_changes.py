@@ -141,13 +141,16 @@ def test_index_that_met_an_error_closes_its_unpacked_tars_when_dropped(tree):
     root = tree({name: tarred(OLD, mode="w:gz") for name in ("a.tgz", "b.tgz")})
     gc.collect()
     before = len(os.listdir("/proc/self/fd"))
-    members = listed(root).read_many([0, 2])
-    os.unlink(root + "/b.tgz")
 
-    assert next(members) == b"old a"
-    with pytest.raises(FileNotFoundError):
-        next(members)
-    del members
+    def read_up_to_the_error(index):
+        """The error's traceback holds this frame, and so the index."""
+        os.unlink(root + "/b.tgz")
+        members = index.read_many([0, 2])
+        assert next(members) == b"old a"
+        with pytest.raises(FileNotFoundError):
+            next(members)
+
+    read_up_to_the_error(listed(root))
 
     def are_closed():
         gc.collect()
