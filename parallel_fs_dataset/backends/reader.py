@@ -9,9 +9,11 @@ import errno
 import io
 import math
 import os
+import threading
 import time
 from typing import (
     TYPE_CHECKING,
+    Any,
     BinaryIO,
     Callable,
     List,
@@ -21,7 +23,7 @@ from typing import (
     Union,
 )
 
-from ..errors import Message
+from ..errors import Message, system_error
 
 if TYPE_CHECKING:
     import asyncio
@@ -131,6 +133,46 @@ class Reads(abc.ABC):
     @abc.abstractmethod
     def cancel(self) -> None:
         """Begin no more of them."""
+
+
+class ReadsOnThreads(Reads):
+    """Requests whose outcomes are filled in by Python threads, which do not survive a fork."""
+
+    def __init__(self, count: int) -> None:
+        self.outcomes: List[Any] = [None] * count
+        self.begun = 0
+        self.unfinished = count
+        self.cancelled = False
+        self._process = os.getpid()
+        self._running = threading.Lock()
+        if count:
+            self._running.acquire()
+
+    @property
+    def was_forked(self) -> bool:
+        return self._process != os.getpid()
+
+    def count_finished(self, count: int) -> None:
+        """Only one thread at a time may call this."""
+        self.unfinished -= count
+        if not self.unfinished:
+            self._running.release()
+
+    def wait(self, seconds: float) -> bool:
+        return self.was_forked or self._running.acquire(timeout=seconds)
+
+    def finish(self) -> List[Any]:
+        if not self.was_forked:
+            return self.outcomes
+        return [one if type(one) is bytes else system_error(errno.EINTR) for one in self.outcomes]
+
+    def give_up(self) -> List[Any]:
+        outcomes = list(self.outcomes)
+        self.cancel()
+        return outcomes
+
+    def cancel(self) -> None:
+        self.cancelled = True
 
 
 class Reader(abc.ABC):

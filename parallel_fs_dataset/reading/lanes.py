@@ -6,15 +6,12 @@ them in flight than the reader allows, however many datasets use it.
 
 import collections
 import contextlib
-import errno
-import os
 import threading
 import weakref
 from time import perf_counter
 from typing import Any, Deque, List, MutableMapping, Optional, Sequence
 
-from ..backends.reader import STALLED, AsyncReader, Outcome, Reader, Reads, Request
-from ..errors import system_error
+from ..backends.reader import STALLED, AsyncReader, Outcome, Reader, Reads, ReadsOnThreads, Request
 from ..system.per_process import PerProcess
 from .threads import shared_threads
 
@@ -43,33 +40,24 @@ class _Beats:
         self._threads.beats += 1
 
 
-class _Job(Reads):
+class _Job(ReadsOnThreads):
     def __init__(
         self, lane: "_Lane", reader: Reader, requests: Sequence[Request], limit: float
     ) -> None:
+        super().__init__(len(requests))
         self.reader, self.requests, self.limit = reader, requests, limit
-        self.outcomes: List[Outcome] = [None] * len(requests)
-        self.begun = 0
-        self.unfinished = len(requests)
-        self.cancelled = False
         self.tasks: List[Any] = []  # of an asynchronous reader
         self._lane = lane
         self._threads = shared_threads()
         self._beats = _Beats(lane)
         self.beat = self._beats.beat
-        self._process = os.getpid()
-        self._running = threading.Lock()
-        self._running.acquire()
 
     def count_finished(self, count: int) -> None:
-        """Only one thread at a time may call this."""
         self.beat()
-        self.unfinished -= count
-        if not self.unfinished:
-            self._running.release()
+        super().count_finished(count)
 
     def wait(self, seconds: float) -> bool:
-        if self._process != os.getpid() or self._running.acquire(timeout=seconds):
+        if super().wait(seconds):
             return True
         self._lane.hurry(self.reader)
         return False
@@ -80,21 +68,14 @@ class _Job(Reads):
             return self._beats.count
         return self._threads.beats if self._lane.starting else self._lane.beats
 
-    def finish(self) -> List[Outcome]:
-        if self._process == os.getpid():
-            return self.outcomes
-        # The threads did not survive a fork.
-        return [one if type(one) is bytes else system_error(errno.EINTR) for one in self.outcomes]
-
     def give_up(self) -> List[Outcome]:
-        outcomes = list(self.outcomes)
-        self.cancel()
+        outcomes = super().give_up()
         self._lane.forget_stuck(self.reader)
         return outcomes
 
     def cancel(self) -> None:
-        self.cancelled = True
-        if self.unfinished and self._process == os.getpid():
+        super().cancel()
+        if self.unfinished and not self.was_forked:
             self._lane.cancel(self)
 
 

@@ -10,15 +10,13 @@ Callers only wait for a batch. So a timeout or a KeyboardInterrupt never lands i
 import atexit
 import collections
 import ctypes
-import errno
 import os
 import threading
 import time
 from typing import Any, Callable, Deque, Dict, Generator, List, Optional, Sequence, Tuple, TypeVar
 
-from ...errors import system_error
 from ...system.per_process import PerProcess
-from ..reader import STALLED, Progress, Reads, no_progress
+from ..reader import STALLED, Progress, ReadsOnThreads, no_progress
 from . import library
 from .slot import Slot
 
@@ -34,55 +32,35 @@ _PROGRESS_SECONDS = 0.05
 _IDLE_SECONDS = 1.0
 
 
-class Batch(Reads):
+class Batch(ReadsOnThreads):
     """One operation for each item. Each outcome is what it returned or raised."""
 
     def __init__(
         self, operation: Operation, items: Sequence[Any], explain: Optional[Explain] = None
     ) -> None:
+        super().__init__(len(items))
         self.operation, self.items = operation, items
-        self.outcomes: List[Any] = [None] * len(items)
-        self.begun = self.beats = 0
-        self.cancelled = False
+        self.beats = 0
         self._explain = explain
-        self._unfinished = len(items)
-        self._process = os.getpid()
-        self._running = threading.Lock()
         self._queue = _queues.get(_EventQueue)
         if items:
-            self._running.acquire()
             self._queue.submit(self)
 
     def settle(self, at: int, outcome: Any) -> None:
         if self._explain and isinstance(outcome, OSError):
             outcome = self._explain(self.items[at], outcome)
         self.outcomes[at] = outcome
-        self._unfinished -= 1
-        if not self._unfinished:
-            self._running.release()
-
-    def wait(self, seconds: float) -> bool:
-        return self._process != os.getpid() or self._running.acquire(timeout=seconds)
+        self.count_finished(1)
 
     def progress(self) -> int:
         # While items wait for a slot, the progress of those ahead of them counts.
         return self.beats if self.begun == len(self.items) else self._queue.beats
 
-    def finish(self) -> List[Any]:
-        if self._process == os.getpid():
-            return self.outcomes
-        # The thread did not survive a fork.
-        return [one if type(one) is bytes else system_error(errno.EINTR) for one in self.outcomes]
-
     def give_up(self) -> List[Any]:
-        outcomes = list(self.outcomes)
-        self.cancel()
+        outcomes = super().give_up()
         if not self.begun:  # Every slot is stuck, so asking again would only double the wait.
             outcomes[0] = STALLED
         return outcomes
-
-    def cancel(self) -> None:
-        self.cancelled = True
 
     def results(self, progress: Progress = no_progress) -> List[Any]:
         """Wait for the outcomes, for as long as it takes."""
