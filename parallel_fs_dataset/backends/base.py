@@ -7,7 +7,7 @@ paths as ``scanner.forms`` describes them, and fails with an ``OSError`` that ho
 
 import os
 from abc import ABC, abstractmethod
-from typing import Any, Mapping, Optional
+from typing import Any, Callable, Mapping, Optional
 
 from .lister import Lister
 from .reader import Progress, Reader
@@ -51,12 +51,12 @@ class Storage(ABC):
     def writer(self) -> "Writer":
         raise ValueError(f"{self.root}: cannot write there; give a folder or a bucket")
 
-    def connect_for_children(self, timeout: Optional[float]) -> bool:
-        """Connect now, if the processes that this one starts can share the connection.
+    def connector_for_children(self) -> Optional[Callable[[], None]]:
+        """Return a call that connects, if the processes that this one starts can share its work.
 
-        Return False if the storage gave no answer within the timeout.
+        It blocks for as long as the storage gives no answer.
         """
-        return self.container is None or self.container.connect_for_children(timeout)
+        return None if self.container is None else self.container.connector_for_children()
 
     def client(self) -> Mapping[str, Any]:
         """Return the versions and settings of a client that is no Python package, for a report."""

@@ -1,13 +1,13 @@
 """Keep every walker thread fed as directories are found, with no barrier between levels."""
 
-import errno
 import functools
 from typing import Any, List, Optional
 
 from ..backends.posix.storage import PosixStorage
-from ..errors import ListingStalledError, Message, explaining_limits, option, text
+from ..errors import explaining_limits
 from ..index.build.spool import size_of
 from ..pool import Job, Workers, start_workers
+from ..pool.calls import call_with_deadline
 from .io_wait import DISK, NOTHING
 from .messages import Report, Task, Work
 from .options import Options
@@ -50,12 +50,10 @@ class Scheduler:
         self._workers: Workers
 
     def __enter__(self) -> "Scheduler":
-        timeout = self._job.stall_timeout
-        if self._processes and not self._storage.connect_for_children(timeout):
-            advice = text("check the server, or raise {}", option("stall_timeout"))
-            cause = Message(f"no answer from storage for {timeout:.3g} s", advice)
-            raise ListingStalledError(errno.ETIMEDOUT, cause, self._storage.root)
+        connect = self._storage.connector_for_children() if self._processes else None
         try:
+            if connect is not None:
+                call_with_deadline(lambda _: connect(), self._storage.root, self._job.stall_timeout)
             self._workers = start_workers(self._job, self._processes, self._start_method, self)
         except Exception:
             with explaining_limits(self._storage.root):

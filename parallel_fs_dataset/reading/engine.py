@@ -33,6 +33,7 @@ from typing import (
 from ..backends.base import Storage
 from ..backends.reader import Contents, Outcome
 from ..index.view import IndexView
+from ..pool.calls import call_with_deadline
 from .options import ReadOptions
 from .pending import Pending, timed_out
 from .sources import JoinedSource, PathSource, Source, ViewSource
@@ -104,8 +105,7 @@ class _Engine(Generic[Key]):
     def connect_for_workers(self) -> None:
         """Make the connections that workers can share. Any failure is left for a read to meet."""
         for storage in self._source.storages:
-            with contextlib.suppress(OSError):
-                storage.connect_for_children(min(self.options.timeout, _CONNECT_SECONDS))
+            _try_to_connect(storage, min(self.options.timeout, _CONNECT_SECONDS))
 
     def close(self, disconnect: bool = False) -> None:
         """End idle threads and, if asked, each connection that no other dataset is using."""
@@ -228,3 +228,10 @@ class PathReader(_Engine[bytes]):
 
     def __init__(self, storage: Storage, options: ReadOptions) -> None:
         super().__init__(PathSource(storage, options.cache), options)
+
+
+def _try_to_connect(storage: Storage, timeout: float) -> None:
+    with contextlib.suppress(OSError, RuntimeError):  # the latter at the limit on threads
+        connect = storage.connector_for_children()
+        if connect is not None:
+            call_with_deadline(lambda _: connect(), storage.root, timeout)

@@ -11,8 +11,7 @@ import contextlib
 import errno
 import multiprocessing.context
 import os
-import threading
-from typing import Any, Callable, Iterator, List, Mapping, Optional, Sequence, Tuple, Type
+from typing import Any, Callable, Iterator, Mapping, Optional, Sequence, Tuple, Type
 
 from ...errors import Message
 from ...system.per_process import PerProcess
@@ -27,7 +26,6 @@ DRIVERS: Mapping[str, Type[Driver]] = {"libdfs": LibdfsDriver, "pydaos": PydaosD
 
 _INSTALL = "install the daos-client package, or add its folders to LD_LIBRARY_PATH and PYTHONPATH"
 _LENDER_GONE = Message("the connection of the process that started this one has ended", "try again")
-_STEP_SECONDS = 0.1
 
 
 class Connection:
@@ -71,31 +69,14 @@ class Connection:
         self._shared = driver.shared
         return driver
 
-    def make_for_children(self, timeout: Optional[float]) -> bool:
-        """Connect in a thread, since a stopped server blocks. Return False after the timeout."""
+    @property
+    def should_connect_for_children(self) -> bool:
         # pydaos would block with the GIL, and an old client that has connected cannot fork.
-        if self._shared or self.driver_type is not LibdfsDriver or not library.load().can_fork:
-            return True
-        failures: List[Exception] = []
+        return not self._shared and self.driver_type is LibdfsDriver and library.load().can_fork
 
-        def connect() -> None:
-            try:
-                with self.naming(self.address.directory):
-                    self._driver.get(self._connect)
-            except Exception as error:
-                failures.append(error)
-
-        thread, waited = threading.Thread(target=connect, name="pfsd-daos", daemon=True), 0.0
-        with contextlib.suppress(RuntimeError):  # No thread can be had, so each child connects.
-            thread.start()
-        while thread.is_alive():
-            if timeout is not None and waited >= timeout:
-                return False
-            thread.join(_STEP_SECONDS)
-            waited += _STEP_SECONDS  # and not the clock's time, which counts a suspended job
-        if failures:
-            raise failures.pop()
-        return True
+    def connect(self) -> None:
+        with self.naming(self.address.directory):
+            self._driver.get(self._connect)
 
     def close(self) -> None:
         self._shared = None

@@ -3,7 +3,19 @@
 from __future__ import generator_stop
 
 import os
-from typing import Any, Dict, Hashable, Iterator, Mapping, Optional, Sequence, Set, Tuple, Union
+from typing import (
+    Any,
+    Callable,
+    Dict,
+    Hashable,
+    Iterator,
+    Mapping,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Union,
+)
 
 from ..base import Storage
 from ..lister import DirectoryStatus, Entries, Lister, Part, ScanRequest
@@ -56,8 +68,8 @@ class DaosStorage(Storage):
     def driver(self) -> Driver:
         return self.connection.driver
 
-    def connect_for_children(self, timeout: Optional[float]) -> bool:
-        return self.connection.make_for_children(timeout)
+    def connector_for_children(self) -> Optional[Callable[[], None]]:
+        return self.connection.connect if self.connection.should_connect_for_children else None
 
     def client(self) -> Mapping[str, Any]:
         driver = self.connection.driver_if_connected()

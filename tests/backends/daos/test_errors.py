@@ -146,7 +146,9 @@ def test_killed_walker_raises(daos, driver):
     folder = daos.folder([f"{number}/1" for number in range(20)])
 
     storage = storage_for(folder.url(), driver)
-    assert storage.connect_for_children(None)
+    connect = storage.connector_for_children()
+    if connect:
+        connect()
 
     def kill_walkers(stats):
         for walker in multiprocessing.active_children():
