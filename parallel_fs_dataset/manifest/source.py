@@ -19,6 +19,7 @@ from ..backends.remote_file import options_for
 from ..index.from_paths import URL, cut_chain
 from ..packed import encode_path
 from ..system import kernel
+from ..system.signatures import COMPRESSED, recognise
 from .table import Manifest, spread
 
 PIECE_BYTES = 1 << 18
@@ -31,10 +32,9 @@ _GZIP, _PARQUET = b"\x1f\x8b\x08", b"PAR1"
 _NEEDS_NO_LINES = re.compile(rb"\x1f\x8b\x08|PAR1|[\s\0\xef\xbb\xbf\xfe\xff]*[\[{]")
 _NOT_READ = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a workbook or a zip archive", "save the list as CSV"),
-    rb"BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd": ("compressed, but not with gzip", "unpack it"),
     rb"\x89PFSIDX\n": ("a saved index", "open it with FileIndex.load"),
     _GZIP: ("compressed twice", "gunzip it"),
-    rb"(?i)\s*<(!doctype html|html|\?xml)[ >]": ("HTML or XML", "did a download fail?"),
+    COMPRESSED: ("compressed, but not with gzip", "unpack it"),
 }
 # Latin-1 takes any bytes and loses none, so a name that is not text can be encoded back.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
@@ -78,9 +78,9 @@ class Source:
             self.file.fileobj.seek(0)
         try:
             head = self._read(0, PIECE_BYTES)
-            for signature, (what, advice) in _NOT_READ.items():
-                if re.match(signature, head):
-                    raise manifest.error("this is " + what, advice)
+            found = recognise(head, _NOT_READ) or recognise(head)
+            if found:
+                raise manifest.error("this is " + found.cause, found.advice)
             self.file.seek(0)
             ends = sorted({end for _, end in self._chunks(self.file) if end})
         except (OSError, EOFError, zlib.error) as error:
