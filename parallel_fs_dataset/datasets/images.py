@@ -5,8 +5,12 @@ import os
 from typing import Any, FrozenSet
 
 from ..backends import Root
+from ..errors import Message
 from ..system.extras import needing
+from ..system.signatures import HEAD_SIZE, recognise
 from .failures import naming
+
+_ADVICE = 'mend or remove the file, or pass on_sample_error="replace"'
 
 
 def pillow(needed_by: str, otherwise: str) -> Any:
@@ -21,7 +25,19 @@ def decode(file: Any, path: Root) -> Any:
     try:
         return module.open(file).convert("RGB")
     except Exception as error:
-        raise naming(error, os.fsdecode(path))  # noqa: B904 (nearly always the same error)
+        name = os.fsdecode(path)
+        if isinstance(error, OSError) and error.errno is None:  # Pillow's own, and no storage's
+            error.args = (_why_not_decoded(error, file, name),)
+        raise naming(error, name)  # noqa: B904 (nearly always the same error)
+
+
+def _why_not_decoded(error: OSError, file: Any, name: str) -> Message:
+    file.seek(0)
+    head = file.read(HEAD_SIZE)
+    found = recognise(head) if head else Message("empty", _ADVICE)
+    if found is None:
+        return Message(f"{str(error).replace(' ' + repr(file), '')}: {name!r}", _ADVICE)
+    return Message(f"cannot identify image file {name!r}, which is {found.cause}", found.advice)
 
 
 def may_be_image(relpath: bytes) -> bool:

@@ -60,6 +60,27 @@ def test_bad_file_is_named(tree, fetch, contents, kind):
         getattr(dataset, fetch)(0 if fetch == "__getitem__" else [0])
 
 
+@pytest.mark.parametrize(
+    "contents, advice",
+    [
+        (image(1, "JPEG", (64, 64))[:-20], "truncated.*on_sample_error"),
+        (b"not an image", "cannot identify image file.*on_sample_error"),
+        (b"", "empty; mend or remove"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>\n<p>Not found</p>", "a web page; download the file again"),
+    ],
+    ids=["truncated", "text", "empty", "pointer", "page"],
+)
+def test_file_that_is_no_image_gets_a_next_step(tree, contents, advice):
+    root = tree({"cat/bad.jpg": contents})
+
+    for dataset in pfs.ImageFolder(root, walkers=0), pfs.Dataset(root, read="image", walkers=0):
+        with pytest.raises(OSError, match=advice) as caught:
+            dataset[0]
+        assert str(caught.value).count("cat/bad.jpg") == 1
+        assert "BytesIO" not in str(caught.value)
+
+
 def test_missing_pillow_says_what_to_install(tree, monkeypatch):
     dataset = pfs.ImageFolder(tree(numbered(PATHS)), walkers=0)
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
