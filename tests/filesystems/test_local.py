@@ -23,6 +23,8 @@ MOUNTS = {
     "ext4": ON_IMAGE.format("ext4"),
     "tmpfs": "mount -t tmpfs none mount",
 }
+# Where a container hides /sys/dev/block, umount reports a failure after it has done its work.
+REMOUNT = "umount mount || if mountpoint -q mount; then false; fi; mount -o loop image mount"
 
 
 class OnlyPython(LocalStorage):
@@ -121,7 +123,7 @@ def test_cache_is_not_stale_when_an_encrypted_folder_is_unlocked(shell, storage)
     shell(ON_IMAGE.format("ext4 -O encrypt") + "; mkdir mount/secret")
     policy = struct.pack("=4B4x16s", 2, 1, 4, 0, add_key())
     ioctl("mount/secret", 0x800C6613, policy)  # FS_IOC_SET_ENCRYPTION_POLICY
-    shell("touch mount/secret/1.jpg; umount mount; mount -o loop image mount")
+    shell("touch mount/secret/1.jpg; " + REMOUNT)
     await_file_clock()
     locked = pfs.list_files(storage("mount"), cache="cache", walkers=0)
     add_key()
@@ -150,7 +152,7 @@ def test_cold_disk_is_read_by_several_threads(shell):
             threads.add(threading.get_ident())
             return super().fast_walk(*arguments)
 
-    shell(MOUNTS["ext4"] + "; mkdir -p mount/{0..49}/{0..49}; umount mount; mount image mount")
+    shell(MOUNTS["ext4"] + "; mkdir -p mount/{0..49}/{0..49}; " + REMOUNT)
     threads = set()
 
     index = pfs.list_files(NotesThreads("mount"), walkers=0)
