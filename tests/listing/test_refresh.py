@@ -294,7 +294,7 @@ def test_overlay_whose_lower_layer_changed_between_mounts_is_not_stale(tree, ref
 
     def listed():
         if subprocess.call(["mount", "-t", "overlay", "-o", settings, "none", layers + "/view"]):
-            pytest.skip("mounting an overlay needs root")
+            pytest.skip("mounting an overlay needs root, and a temporary folder that is on none")
         try:
             return refresh(layers + "/view")
         finally:

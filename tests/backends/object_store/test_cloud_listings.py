@@ -55,7 +55,8 @@ def test_server_that_cannot_seek_costs_one_more_request(cloud, quirk):
 
 
 @on(AZURE)
-def test_azurite_which_ignores_the_seek_gives_the_exact_list(cloud, monkeypatch):
+def test_azurite_gives_the_exact_list_whether_or_not_it_can_seek(cloud, monkeypatch):
+    """Azurite 3.35 ignores the seek, and so takes a round for each of the 8 pages. 3.37 seeks."""
     from parallel_fs_dataset.backends.object_store.azure_client import AzureClient
 
     bucket, request = cloud(NUMBERED[::4]), AzureClient._request
@@ -65,7 +66,10 @@ def test_azurite_which_ignores_the_seek_gives_the_exact_list(cloud, monkeypatch)
 
     monkeypatch.setattr(AzureClient, "_request", in_small_pages)
 
-    assert scan_in_rounds(bucket) == (sorted(NUMBERED[::4]), 8)
+    found, rounds = scan_in_rounds(bucket)
+
+    assert found == sorted(NUMBERED[::4])
+    assert 1 < rounds <= 8
 
 
 @on(AZURE_MOCK)

@@ -26,7 +26,8 @@ def folder(tmp_path_factory):
     has_mounted = not is_on_ext4(top) and subprocess.call(["sh", "-c", script, top]) == 0
     yield top
     if has_mounted:
-        subprocess.check_call(["umount", top])
+        subprocess.call(["umount", top])  # In some containers it succeeds and reports a failure.
+        assert not os.path.ismount(top)
 
 
 @pytest.fixture(scope="module")
