@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import pickle
 import random
 from typing import Any, Callable, Dict, Tuple
@@ -83,6 +84,8 @@ def memory() -> Figures:
         "pairs": dict(zip("ab", pfs.align(images, texts[1:], missing="keep"))),
         "joined roots": [images, texts],
     }
+    # A batch of dicts sets off a full collection, which would copy every object that torch has.
+    gc.freeze()
     for name, source in sources.items():
         stream = pfs.IterableDataset(source, target="folder", shuffle=True, batch_size=1024)
         options = {"collate_fn": lambda batch: private_bytes(), "multiprocessing_context": "fork"}
