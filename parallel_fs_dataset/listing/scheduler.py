@@ -101,13 +101,7 @@ class Scheduler:
         return report
 
     def hand_out(self) -> None:
-        threads = self._workers.threads
-        # Queue one spare task for each process, so that a thread that finishes need not wait.
-        free = threads + max(1, self._processes) - self._in_flight
-        tasks: List[Work] = []
-        while self._waiting and len(tasks) < free:
-            share = max(1, (free - len(tasks)) // len(self._waiting))
-            tasks += self._waiting.pop().split(share)
+        threads, tasks = self._workers.threads, self._take_tasks()
         self._in_flight += len(tasks)
         shortest = _SLICE_ON_A_DISK if self._waits_for == DISK else _SLICE_SECONDS
         seconds = max(shortest, threads * _SECONDS_A_THREAD)
@@ -116,3 +110,12 @@ class Scheduler:
             seconds = _SLICE_WHILE_OTHERS_IDLE
         for work in tasks:
             self._workers.submit(Task(work, seconds, seconds == _SLICE_WHILE_OTHERS_IDLE))
+
+    def _take_tasks(self) -> List[Work]:
+        # Queue one spare task for each process, so that a thread that finishes need not wait.
+        free = self._workers.threads + max(1, self._processes) - self._in_flight
+        tasks: List[Work] = []
+        while self._waiting and len(tasks) < free:
+            share = max(1, (free - len(tasks)) // len(self._waiting))
+            tasks += self._waiting.pop().split(share)
+        return tasks

@@ -11,6 +11,7 @@ from ...backends.archives.naming import ArchiveTask
 from ...index.build.block import Block
 from ...index.build.spool import size_of
 from ...pool.interface import TICK
+from ..io_wait import NOTHING
 from ..messages import Report, StatBatch, Work, take_directories
 from ..options import Options
 from ..progress import Progress
@@ -23,6 +24,8 @@ from .rank_group import RankGroup
 from .work_stealing import Assignment, Finished, Status, StealRequest, WorkStealer
 
 _POLL_SECONDS = 0.004  # how long a message can wait while the walkers are at work
+_SLOW_SECONDS = 0.01  # a directory that takes this long is worth a task of its own
+_FEW_A_THREAD = 8  # with more directories pending, no thread is about to run out
 _UPDATE_SECONDS = 0.1
 _UPDATE_BYTES = 1 << 20
 _BYTES_IN_FLIGHT = 32 << 20  # to rank 0, from all ranks together
@@ -46,6 +49,7 @@ class _SharingScheduler(Scheduler):
     def __init__(self, config: WalkerConfig, options: Options) -> None:
         super().__init__(config, options, *walkers_and_threads(config.storage, options))
         self._parts_travel = config.storage.lister.parts_travel
+        self._is_slow = False
         self.idle_ranks = 0
         self.offer: List[Work] = []
         self.directory = b""
@@ -60,6 +64,29 @@ class _SharingScheduler(Scheduler):
         if self._waiting:
             self.directory = self._waiting[-1].directories.partition(b"\0")[0]
         super().hand_out()
+
+    def step(self, wait: float = _POLL_SECONDS) -> Optional[Report]:
+        report = super().step(wait)
+        if report is not None:
+            each = report.seconds / max(1, report.directories)
+            self._is_slow = report.waited_for != NOTHING and each > _SLOW_SECONDS
+        return report
+
+    def _take_tasks(self) -> List[Work]:
+        """Where directories are slow and few, give only one to each idle thread.
+
+        A directory that waits in a task cannot go to another rank, and may hold the rest of a tree.
+        """
+        if not self._is_slow or self.directories_pending >= _FEW_A_THREAD * self._workers.threads:
+            return super()._take_tasks()
+        tasks: List[Work] = []
+        while self._waiting and len(tasks) < self.idle_threads:
+            work = self._waiting.pop()
+            first, end, rest = work.directories.partition(b"\0")
+            tasks.append(Work(first + end, work.part))
+            if rest:
+                self._waiting.append(Work(rest))
+        return tasks
 
     def _set_aside(self) -> None:
         movable = [work for work in self._waiting if self._can_move(work)]
@@ -126,7 +153,7 @@ class RankWalk:
             while not self._finished:
                 stepping = not self._scheduler.is_idle and self._unacked < self._window
                 if stepping:
-                    self._keep(self._scheduler.step(_POLL_SECONDS))
+                    self._keep(self._scheduler.step())
                 self._send_update()
                 self._read_messages(0 if stepping else TICK)
                 if self._coordinator:
