@@ -33,6 +33,7 @@ _NEEDS_NO_LINES = re.compile(rb"\x1f\x8b\x08|PAR1|[\s\0\xef\xbb\xbf\xfe\xff]*[\[
 _NOT_READ = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": ("a workbook or a zip archive", "save the list as CSV"),
     rb"\x89PFSIDX\n": ("a saved index", "open it with FileIndex.load"),
+    rb"\s*<\?xml[ >]": ("XML", "save the list as CSV, or check whether its download failed"),
     _GZIP: ("compressed twice", "gunzip it"),
     COMPRESSED: ("compressed, but not with gzip", "unpack it"),
 }

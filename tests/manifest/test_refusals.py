@@ -38,6 +38,7 @@ ZIPPED = gzip.compress(b"a.jpg\n" * 100)
         (b"path,x\na.jpg," + b"x" * 131073, "line 2: a cell is longer than the limit of 131,072"),
         (b"PK\x03\x04\x14\0", "save the list as CSV"),
         (b"<!DOCTYPE html>\n<p>Not found</p>\n", "download"),
+        (b'<?xml version="1.0"?>\n<annotation/>\n', "XML; save the list as CSV"),
         (b"version https://git-lfs.github.com/spec/v1\nsize 9\n", "git lfs pull"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
