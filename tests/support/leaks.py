@@ -27,7 +27,9 @@ def read_or_empty(path):
 
 
 def children(pid):
-    lists = map(read_or_empty, glob.glob(f"/proc/{pid}/task/*/children"))
+    # A thread that ends leaves its children to the main thread, so that one is read again, last.
+    threads = [*glob.glob(f"/proc/{pid}/task/*"), f"/proc/{pid}/task/{pid}"]
+    lists = [read_or_empty(thread + "/children") for thread in threads]
     return {int(child) for listed in lists for child in listed.split()}
 
 
