@@ -21,7 +21,8 @@ from parallel_fs_dataset.backends.reader import Range
 from parallel_fs_dataset.reading import PathReader, ReadOptions, lanes
 from parallel_fs_dataset.reading.attempts import start_reads
 from parallel_fs_dataset.scanner import portable
-from tests.support.leaks import read_or_empty, wait_until
+from tests.support.clock import IdleClock
+from tests.support.leaks import wait_until
 from tests.support.programs import run, script
 from tests.support.trees import Link
 
@@ -189,19 +190,21 @@ def test_stream_that_was_begun_before_a_fork_goes_on_in_the_child(each_twin, tre
 
 @needs_helper
 def test_helper_holds_no_descriptor_of_ours_and_is_replaced_if_killed(tree, slow_mount):
-    names = ["0", *(f"{number}@crowd" for number in range(1, 5))]
-    index = listed(slow_mount(tree(names)).path, stat=True)
-    contents = []
+    names = [f"{number}@crowd" for number in range(4)]
+    mount = slow_mount(tree(names))
+    index = listed(mount.path, stat=True)
+    contents, opens = [], []
     wait_until(lambda: not helpers())
-    thread = threading.Thread(target=lambda: contents.extend(index.read_many(range(5))))
+    thread = threading.Thread(target=lambda: contents.extend(index.read_many(range(4))))
     thread.start()
 
-    def waiting_opens(pid):
-        tasks = os.listdir(f"/proc/{pid}/task")
-        return sum("answer" in read_or_empty(f"/proc/{pid}/task/{one}/wchan") for one in tasks)
+    def server_has_every_open():
+        opens.append(mount.requests()["open"])
+        return sum(opens) == 4
 
     (helper,) = wait_until(helpers)
-    wait_until(lambda: waiting_opens(helper) >= 4)
+    wait_until(server_has_every_open)
+    wait_until(IdleClock(helper).is_idle)  # so that it holds no lock when it is killed
     wait_until(lambda: not os.listdir(f"/proc/{helper}/fd"))
     os.kill(helper, signal.SIGKILL)
     # Four more opens make the crowd, which lets the killed helper's threads end.
