@@ -140,7 +140,11 @@ def test_export_of_one_image_after_another_is_not_stale(nfs, number, build):
         nfs.export("$SERVER/image", number)
         nfs.mount("vers=3", "image")
         found += nfs.list("$CLIENT", cache=f"image{number}.idx", walkers=0).files
-        nfs.shell("umount -i $CLIENT; exportfs -u 127.0.0.1:$SERVER/image; umount $SERVER/image")
+        # The server holds an export until a flush that is over a second later than the one before.
+        nfs.shell(
+            """umount -i $CLIENT; exportfs -u 127.0.0.1:$SERVER/image
+            until umount $SERVER/image; do sleep 2; exportfs -f; done"""
+        )
 
     assert found == ["a/old.jpg", "a/new.jpg"]
 
