@@ -294,7 +294,7 @@ def test_overlay_whose_lower_layer_changed_between_mounts_is_not_stale(tree, ref
 
     def listed():
         if subprocess.call(["mount", "-t", "overlay", "-o", settings, "none", layers + "/view"]):
-            pytest.skip("mounting an overlay needs root, and a temporary folder that is on none")
+            pytest.skip("mounting an overlay needs root, and cannot be done on another overlay")
         try:
             return refresh(layers + "/view")
         finally:
